@@ -1,0 +1,25 @@
+"""Every error that Brakeline raises on purpose, under one root."""
+
+
+class BrakelineError(Exception):
+    """The root of Brakeline's errors."""
+
+
+class InvalidInput(BrakelineError, ValueError):
+    """A name, payload, setting or request that cannot be accepted. Trying again will not help."""
+
+
+class NotFound(InvalidInput, LookupError):
+    """The ledger holds nothing under that name."""
+
+
+class LedgerUnavailable(BrakelineError):
+    """The database cannot be reached."""
+
+
+class Refuse(BrakelineError):
+    """Raised by a phase whose failure is permanent: the job ends at once, with no retry."""
+
+
+class Stopped(BrakelineError):
+    """Raised by `ctx.check()` once the job is cancelled, out of time, or no longer this worker's."""

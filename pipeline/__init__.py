@@ -1,0 +1,1 @@
+"""The work itself: how a pipeline is defined, and the pipelines that ship."""

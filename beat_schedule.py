@@ -1,1 +1,33 @@
-"""Every periodic entry."""
+"""Every periodic entry. Beat only sends ticks; the ledger gives each entry one round a slot.
+
+A round runs beside the pool, never behind a job, and has no time limit of its own. So it must be
+short: anything long is a job that the round submits.
+"""
+
+from dataclasses import dataclass
+
+HOUR = 3600
+DAY = 24 * HOUR
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    run: str  # "module:function", called with no arguments
+    every: int  # seconds
+    at: int | None = None  # seconds into each period, in UTC; by default, one period after the last round
+
+    @property
+    def task(self) -> str:
+        return f"brakeline.{self.name}"
+
+    @property
+    def tick_seconds(self) -> int:
+        """A rare entry is asked for hourly, so a round that was missed is caught up."""
+        return min(self.every, HOUR)
+
+
+def entries() -> list[Entry]:
+    return [
+        Entry("forget_dead_workers", "brakeline.ledger.roster:forget_dead", every=10 * 60),
+    ]

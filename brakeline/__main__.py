@@ -1,0 +1,3 @@
+from brakeline.cli import main
+
+main()

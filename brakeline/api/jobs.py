@@ -1,0 +1,238 @@
+"""A job and its receipts, as a program sees them."""
+
+from __future__ import annotations
+
+import json
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+from brakeline.errors import InvalidInput, LedgerUnavailable
+from brakeline.ledger import backlog, commands, ids, queries, roster
+from brakeline.ledger.brakes import BREAKER
+from brakeline.ledger.database import reading
+from brakeline.ledger.endings import Fan
+from brakeline.ledger.rows import JobRow
+from brakeline.ledger.words import Outcome, Reason, Status
+
+log = logging.getLogger(__name__)
+
+_OUTAGE_SECONDS = 900
+_warned: set[str] = set()
+
+
+def moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+def warn_unserved(why: str) -> None:
+    """Once a process, since a program may submit thousands."""
+    if why not in _warned:
+        _warned.add(why)
+        log.warning("%s, so the job waits; start one with `brakeline worker`", why)
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """The record of one run of one phase."""
+
+    attempt: int
+    attempt_id: str
+    phase: str
+    outcome: Outcome
+    error: str | None
+    traceback: str | None
+    log: str | None
+    worker: str | None
+    started_at: datetime
+    finished_at: datetime | None
+
+    @staticmethod
+    def _of(row: JobRow) -> Receipt:
+        return Receipt(
+            row.attempt,
+            ids.attempt_id(row.job_id, row.attempt),
+            row.phase,
+            Outcome(row.outcome),
+            row.error,
+            row.traceback,
+            row.log,
+            row.worker,
+            datetime.fromtimestamp(row.started_at, UTC),
+            moment(row.finished_at),
+        )
+
+
+class Job:
+    """A job as it stood when it was read. `refresh` reads it again.
+
+    Its payload, result, receipts and children are read when first used.
+    """
+
+    def __init__(self, row: JobRow) -> None:
+        self._row = row
+        self.id: str = row.id
+        self.pipeline: str = row.pipeline
+        self.status = Status(row.status)
+        self.reason = Reason(row.reason) if row.reason else None
+        self.attempt: int = row.attempt
+        self.phase: str = row.phase
+        self.error: str | None = row.error
+        self.priority: int = row.priority
+        self.parent_id: str | None = row.parent_id
+        self.rerun_of: str | None = row.rerun_of
+        self.created_at = datetime.fromtimestamp(row.created_at, UTC)
+        self.ended_at = moment(row.ended_at)
+        self.next_run_at = moment(row.due_at) if self.status == Status.QUEUED else None
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id}: {self.status}{f' ({self.reason})' if self.reason else ''}>"
+
+    @cached_property
+    def payload(self) -> Any:
+        return json.loads(queries.payload_of(self.id))
+
+    @cached_property
+    def result(self) -> Any:
+        """What the last phase returned. None until the job has succeeded."""
+        return json.loads(queries.data_of(self.id)) if self.status == Status.SUCCEEDED else None
+
+    @cached_property
+    def receipts(self) -> list[Receipt]:
+        return [Receipt._of(row) for row in queries.receipts_of(self.id)]
+
+    @cached_property
+    def children(self) -> list[Job]:
+        return [Job(row) for row in queries.children_of(self.id)]
+
+    @cached_property
+    def progress(self) -> tuple[float, float] | None:
+        """Done and total: as the phase reported them, or in children while it waits for those."""
+        if self.status == Status.WAITING:
+            return queries.children_done(self.id, Fan.of(self._row).step)
+        if self.status == Status.RUNNING and self._row.progress_total is not None:
+            return self._row.progress_done, self._row.progress_total
+        return None
+
+    def _unserved(self) -> str | None:
+        row = self._row
+        if self.status != Status.QUEUED:
+            return None
+        with reading() as tx:
+            if any(each.can_run(row.pipeline, row.phase, row.owner, row.machine) for each in roster.alive(tx)):
+                return None
+        return backlog.unserved_text(row.pipeline, row.phase, row.machine)
+
+    @cached_property
+    def waiting_for(self) -> str | None:
+        """Why a live job is not running."""
+        if self.status == Status.WAITING:
+            return "its children"
+        if self.status != Status.QUEUED:
+            return None
+        with reading() as tx:
+            paused, now = self.pipeline in roster.paused(tx), tx.now()
+        if paused:
+            return f"a resume: pipeline {self.pipeline!r} is paused"
+        if unserved := self._unserved():
+            return f"a worker: {unserved}"
+        if self._row.due_at <= now:
+            return "a free slot"
+        kind = "the wait that its phase asked for" if self._row.waits else "its retry" if self.error else "its start"
+        return f"{kind}, due at {self.next_run_at:%Y-%m-%d %H:%M:%S} UTC"
+
+    def refresh(self) -> Job:
+        row = queries.state(self.id)
+        vars(self).clear()
+        Job.__init__(self, row)
+        return self
+
+    def wait(self, timeout: float | None = None) -> Job:
+        """Return the job once it has ended, however it ended. Raises `TimeoutError`; the job goes on."""
+
+        def warn_if_unserved() -> None:
+            if why := self.refresh()._unserved():
+                warn_unserved(why)
+
+        poll(lambda: queries.has_ended(self.id), warn_if_unserved, timeout, self.id)
+        return self.refresh()
+
+    def cancel(self) -> Job:
+        """End the job and its children. One that has already ended stays as it is."""
+        commands.cancel(self.id)
+        return self.refresh()
+
+    def retry(self) -> Job:
+        """Grant a failed job one more attempt, within the breaker."""
+        commands.retry(self.id)
+        return self.refresh()
+
+    def rerun(self, from_failed: bool = False) -> Job:
+        """A new job with this one's payload: from the start, or keeping the phases that finished."""
+        from brakeline.pipeline import submission
+
+        try:
+            current = submission.policy_of(self.pipeline)
+        except InvalidInput:  # defined in a script, so only the job itself remembers it
+            current = None
+        return get(commands.rerun(self.id, current, from_failed))
+
+    def to_dict(self, detail: bool = True) -> dict[str, Any]:
+        """Plain JSON. Without `detail`, nothing more is read from the ledger."""
+        names = "id pipeline status reason attempt phase error priority parent_id rerun_of"
+        names += " created_at ended_at next_run_at"
+        fields = {name: getattr(self, name) for name in names.split()}
+        fields |= {"cap": self._row.cap, "breaker": BREAKER}
+        if detail:
+            fields |= {name: getattr(self, name) for name in ("waiting_for", "progress", "payload", "result")}
+            fields["receipts"] = [_plain(asdict(receipt)) for receipt in self.receipts]
+            fields["children"] = [child.to_dict(detail=False) for child in self.children]
+        return _plain(fields)
+
+
+def _plain(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value.isoformat() if isinstance(value, datetime) else value for name, value in fields.items()}
+
+
+def poll(
+    is_done: Callable[[], bool], meanwhile: Callable[[], None], timeout: float | None, job_id: str
+) -> None:
+    """Look often at first and then less, and call `meanwhile` a few times a second. Outlasts an outage."""
+    started = last_contact = meanwhile_at = time.monotonic()
+    while True:
+        try:
+            if is_done():
+                return
+            last_contact = time.monotonic()
+            if last_contact > meanwhile_at + 0.2:
+                meanwhile_at = last_contact
+                meanwhile()
+        except LedgerUnavailable:
+            if time.monotonic() - last_contact > _OUTAGE_SECONDS:
+                raise
+        elapsed = time.monotonic() - started
+        if timeout is not None and elapsed >= timeout:
+            raise TimeoutError(f"{job_id} has not ended after {timeout:g} s")
+        time.sleep(min(0.2, max(0.003, elapsed / 30)))
+
+
+def get(job_id: str) -> Job:
+    """The job with this id, under any attempt's spelling of it. Raises `NotFound`."""
+    return Job(queries.state(ids.original(job_id)))
+
+
+def list_jobs(
+    *, pipeline: str | None = None, status: str | None = None, children: bool = False, limit: int = 50
+) -> list[Job]:
+    """The newest jobs first."""
+    if status is not None and status not in set(Status):
+        raise InvalidInput(f"there is no status {status!r}; use one of: {', '.join(Status)}")
+    if not 1 <= limit <= 100_000:
+        raise InvalidInput(f"limit must be from 1 to 100,000, not {limit}")
+    if pipeline is not None and not pipeline.isprintable():
+        raise InvalidInput(f"{pipeline!r} cannot be a pipeline's name")
+    return [Job(row) for row in queries.newest(pipeline, Status(status) if status else None, children, limit)]

@@ -1,0 +1,86 @@
+"""The installation as a whole: its status, pauses and schema."""
+
+from collections import Counter
+from typing import Any
+
+from brakeline import beat_schedule
+from brakeline.api.jobs import moment
+from brakeline.ledger import backlog, database, policy, queries, roster, ticks
+from brakeline.ledger.words import LIVE
+from brakeline.pipeline import submission
+from brakeline.settings import settings
+from brakeline.tasks import publisher
+
+migrate = database.migrate
+
+
+def pause(pipeline: str) -> None:
+    """Start no more of this pipeline's phases, on any worker. Running ones finish, and nothing expires."""
+    roster.set_paused(submission.policy_of(pipeline), True)
+
+
+def resume(pipeline: str) -> None:
+    roster.set_paused(submission.policy_of(pipeline), False)
+
+
+def _iso(seconds: float | None) -> str | None:
+    return found.isoformat() if (found := moment(seconds)) else None
+
+
+def _broker_is_up() -> bool:
+    try:
+        publisher.depths("brakeline")
+    except publisher.BrokerDown:
+        return False
+    return True
+
+
+def _periodic(now: float, latest: dict[str, ticks.Tick]) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": entry.name,
+            "every": entry.every,
+            "last_at": _iso(tick and tick.last_at),
+            "next_at": _iso(tick and tick.next_at),
+            "overdue": tick is not None and now > tick.next_at + entry.tick_seconds,
+        }
+        for entry in beat_schedule.entries()
+        for tick in [latest.get(entry.name)]
+    ]
+
+
+def status() -> dict[str, Any]:
+    """Workers, queues and periodic entries, as plain JSON."""
+    with database.reading() as tx:
+        now, workers, paused = tx.now(), roster.alive(tx), roster.paused(tx)
+        counts, groups, latest = queries.live_counts(tx), backlog.survey(tx), ticks.latest(tx)
+        first = min(groups, key=lambda group: group.oldest_due_at, default=None)
+        oldest = first and {
+            "id": queries.longest_waiting(tx, first.pipeline, first.oldest_due_at),
+            "seconds": round(now - first.oldest_due_at, 1),
+        }
+    depths: Counter[str] = Counter()
+    unserved: Counter[tuple[str, str]] = Counter()
+    for group in groups:
+        queue = policy.load(group.policy).queue
+        depths[queue] += group.count
+        if not group.served_by(workers):
+            unserved[queue, backlog.unserved_text(group.pipeline, group.phase, group.machine)] += group.count
+    return {
+        "mode": "embedded" if settings().embedded else "cluster",
+        "home": str(settings().home),
+        "broker_up": _broker_is_up(),
+        "workers": [
+            {name: getattr(each, name) for name in ("name", "machine", "concurrency", "one_shot", "draining")}
+            | {"pipelines": sorted(each.serves)}
+            for each in workers
+        ],
+        "pipelines": [
+            {"name": name, "paused": name in paused} | {state.value: counts.get((name, state), 0) for state in LIVE}
+            for name in sorted({*paused, *(pipeline for pipeline, _ in counts)})
+        ],
+        "queues": [{"name": name, "depth": depth} for name, depth in sorted(depths.items())],
+        "oldest_waiting": oldest,
+        "unserved": [{"queue": queue, "jobs": count, "why": why} for (queue, why), count in sorted(unserved.items())],
+        "periodic": _periodic(now, latest),
+    }

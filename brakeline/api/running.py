@@ -1,0 +1,112 @@
+"""`run`: submit and wait, bringing a worker if the job needs one."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from brakeline.api import submitting
+from brakeline.api.jobs import Job, get, poll, warn_unserved
+from brakeline.errors import BrakelineError
+from brakeline.ledger import backlog, commands, queries, roster
+from brakeline.ledger.database import reading
+from brakeline.ledger.words import Status
+from brakeline.pipeline import registry
+from brakeline.pipeline.definition import Pipeline
+from brakeline.settings import settings
+from brakeline.tasks.one_shot import OneShot
+
+
+class Attendant:
+    """Sees jobs through to their end: whatever part of them no standing worker serves, it serves itself."""
+
+    def __init__(self) -> None:
+        self._one_shot = OneShot()
+
+    def __enter__(self) -> "Attendant":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._one_shot.stop()
+
+    def bring_worker(self) -> str:
+        if not self._one_shot.started:
+            self._one_shot.start()
+        return self._one_shot.id
+
+    def see_through(
+        self, job_ids: Sequence[str], timeout: float | None = None, watch: Callable[[], None] = lambda: None
+    ) -> None:
+        def is_done() -> bool:
+            return all(map(queries.has_ended, job_ids)) and not self._look_after(job_ids)
+
+        def meanwhile() -> None:
+            self._look_after(job_ids)
+            watch()
+
+        self._look_after(job_ids)
+        poll(is_done, meanwhile, timeout, ", ".join(job_ids))
+
+    def _look_after(self, job_ids: Sequence[str]) -> bool:
+        """Adopt what nobody serves. True while this caller's worker has work, such as a follow-up."""
+        self._one_shot.check()
+        with reading() as tx:
+            live = [job for job_id in job_ids for job in queries.live_family(tx, job_id)]
+            workers = roster.alive(tx)
+        orphans, has_work = [], False
+        for job in live:
+            pipeline = registry.find(job.pipeline)
+            can_run = (
+                pipeline is not None and job.phase in pipeline.phases and job.machine in (None, settings().machine)
+            )
+            if job.owner == self._one_shot.id:
+                has_work |= can_run
+                if not can_run and job.status == Status.QUEUED:
+                    commands.release(job.id, self._one_shot.id)  # another worker may have that pipeline
+            elif job.status == Status.QUEUED and not any(
+                each.can_run(job.pipeline, job.phase, job.owner, job.machine) for each in workers
+            ):
+                if can_run:
+                    orphans.append(job.id)
+                else:
+                    warn_unserved(backlog.unserved_text(job.pipeline, job.phase, job.machine))
+            elif job.status == Status.RUNNING and not workers and can_run:
+                self.bring_worker()  # its own worker was killed, and somebody has to reap the lease
+        if orphans:
+            commands.adopt(orphans, self.bring_worker())
+        return has_work or bool(orphans)
+
+
+def run_watching(
+    pipeline: str | Pipeline,
+    payload: Any,
+    watch: Callable[[Job], None],
+    job_id: str | None = None,
+    timeout: float | None = None,
+    **options: Any,
+) -> Job:
+    new = submitting.prepare(pipeline, payload, job_id, **options)
+    with Attendant() as attendant:
+        try:
+            if isinstance(new, Job):
+                job = new
+            elif submitting.is_served(new) or registry.find(new.policy.pipeline) is None:
+                job = submitting.store(new)
+            else:
+                job = submitting.store(replace(new, owner=attendant.bring_worker()))
+            attendant.see_through([job.id], timeout, lambda: watch(job.refresh()))
+        except (KeyboardInterrupt, TimeoutError):
+            with suppress(BrakelineError):
+                commands.cancel(new.id)
+            raise
+    return get(job.id)
+
+
+def run(
+    pipeline: str | Pipeline, payload: Any = None, *, job_id: str | None = None, timeout: float | None = None, **options: Any
+) -> Job:
+    """Submit a job and return it once it has ended, however it ended. Takes `submit`'s options.
+
+    Ctrl-C cancels the job, and so does passing `timeout`, which raises `TimeoutError`.
+    """
+    return run_watching(pipeline, payload, lambda _job: None, job_id, timeout, **options)

@@ -1,0 +1,35 @@
+"""Past scans' reports, and the cache that scans share."""
+
+from typing import Any
+
+from brakeline.api.jobs import get
+from brakeline.errors import InvalidInput
+from brakeline.ledger import fingerprints
+from brakeline.pipeline.scan.formats import render
+from brakeline.pipeline.scan.limits import MIB
+from brakeline.settings import settings
+
+
+def scan_report(job_id: str, format: str = "text") -> str:
+    """The report of a finished scan as text, json, html, markdown or sarif."""
+    return render(scan_result(job_id), format)
+
+
+def scan_result(job_id: str) -> dict[str, Any]:
+    job = get(job_id)
+    if job.pipeline != "scan":
+        raise InvalidInput(f"{job.id} is a job of the pipeline {job.pipeline!r}, not a scan")
+    if job.status != "succeeded":
+        raise InvalidInput(f"{job.id} has no report: it is {job.status}; see `brakeline jobs show {job.id}`")
+    result: dict[str, Any] = job.result
+    return result
+
+
+def cache_status() -> dict[str, int]:
+    usage = fingerprints.usage()
+    return {"entries": usage.entries, "bytes": usage.bytes, "limit_bytes": settings().scan_cache_mb * MIB}
+
+
+def clear_cache() -> int:
+    """Delete every fingerprint, and return how many there were. A running scan makes its own again."""
+    return fingerprints.trim(0)

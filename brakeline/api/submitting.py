@@ -1,0 +1,90 @@
+"""Submitting: a ledger write, then a message. Only the write has to succeed."""
+
+import asyncio
+import time
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from brakeline.api.jobs import Job, get, warn_unserved
+from brakeline.errors import InvalidInput
+from brakeline.ledger import backlog, commands, roster, rows
+from brakeline.ledger.creation import NewJob
+from brakeline.ledger.database import reading, transaction
+from brakeline.ledger.messages import Message, lane_for
+from brakeline.pipeline import submission
+from brakeline.pipeline.definition import Pipeline
+from brakeline.settings import settings
+from brakeline.tasks import publisher
+
+_SERVED_FOR = 5.0  # seconds between two looks at the workers, which only a warning depends on
+_seen_served: dict[tuple[object, ...], float] = {}
+
+
+def is_served(job: NewJob) -> bool:
+    with reading() as tx:
+        workers = roster.alive(tx)
+    return any(each.can_run(job.policy.pipeline, job.policy.first_phase, None, job.machine) for each in workers)
+
+
+def _recently_served(job: NewJob) -> bool:
+    key = (settings(), job.policy.pipeline, job.machine)
+    if time.monotonic() < _seen_served.get(key, 0):
+        return True
+    if served := is_served(job):
+        _seen_served[key] = time.monotonic() + _SERVED_FOR
+    return served
+
+
+def prepare(pipeline: str | Pipeline, payload: Any, job_id: str | None, **options: Any) -> NewJob | Job:
+    """The job to store; or, if its id is known, that job, even when this payload would be refused."""
+    try:
+        return submission.prepare(pipeline, payload, job_id=job_id, **options)
+    except InvalidInput as refusal:
+        try:
+            if isinstance(job_id, str) and "~" not in job_id:
+                return get(job_id)
+        except InvalidInput:
+            pass
+        raise refusal from None
+
+
+def store(new: NewJob) -> Job:
+    policy = new.policy
+    # A limit or a start time is the dispatcher's to apply.
+    lane = None if policy.limited or new.run_at else lane_for(policy.queue, new.owner, new.machine)
+    with transaction() as tx:
+        row = commands.submit(tx, replace(new, lane=lane))
+        job = Job(row or rows.find(tx, new.id))
+    if row and lane:
+        publisher.publish([Message(row.id, row.attempt, row.step, row.pipeline, row.phase, row.priority, lane)])
+    return job
+
+
+def submit(
+    pipeline: str | Pipeline,
+    payload: Any = None,
+    *,
+    job_id: str | None = None,
+    priority: int = 0,
+    run_at: datetime | None = None,
+    supersede: str | None = None,
+) -> Job:
+    """Store a job and return it. From then on it outlives any worker and the broker.
+
+    Any spelling of a known `job_id` returns the job that exists. A higher `priority` (0 to 9) runs first.
+    `supersede` is a key: the pipeline's live jobs that were submitted with the same one are cancelled.
+    """
+    new = prepare(pipeline, payload, job_id, priority=priority, run_at=run_at, supersede=supersede)
+    if isinstance(new, Job):
+        return new
+    served = _recently_served(new)  # before the write, so that nothing can fail after it
+    job = store(new)
+    if not served and job.ended_at is None:
+        warn_unserved(backlog.unserved_text(new.policy.pipeline, new.policy.first_phase, new.machine))
+    return job
+
+
+async def asubmit(pipeline: str | Pipeline, payload: Any = None, **options: Any) -> Job:
+    """`submit`, without blocking the event loop."""
+    return await asyncio.to_thread(submit, pipeline, payload, **options)

@@ -1,0 +1,38 @@
+"""The `brakeline` command. Each module of `commands` adds its own, and imports nothing heavy until it runs."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from brakeline.cli import commands
+from brakeline.errors import BrakelineError, InvalidInput
+
+GATE_FAILED, REFUSED, JOB_FAILED = 1, 2, 3
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        help="Multi-phase jobs on Celery that always end, are never lost, and leave a receipt for every run.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        build()(prog_name="brakeline")
+    except BrakelineError as error:
+        from brakeline.cli.text import printable
+        from brakeline.redaction import redact
+
+        print(f"brakeline: {printable(redact(str(error)))}", file=sys.stderr)
+        sys.exit(REFUSED if isinstance(error, InvalidInput) else JOB_FAILED)

@@ -1,0 +1,74 @@
+"""`brakeline status`, `migrate`, `pause` and `resume`."""
+
+from typing import Annotated, Any
+
+import typer
+
+import brakeline
+from brakeline.cli.text import show, show_json, table, when
+
+
+def _problems(found: dict[str, Any]) -> list[str]:
+    return [
+        *([] if found["broker_up"] else ["the broker is unreachable; jobs wait in the ledger"]),
+        *(f"queue {each['queue']} has {each['jobs']} unserved: {each['why']}" for each in found["unserved"]),
+        *(f"{each['name']} is overdue; is beat running?" for each in found["periodic"] if each["overdue"]),
+    ]
+
+
+def _sections(found: dict[str, Any]) -> list[list[str]]:
+    workers = [
+        (each["name"], each["concurrency"], "stopping" if each["draining"] else "up", ", ".join(each["pipelines"]))
+        for each in found["workers"]
+    ]
+    pipelines = [
+        (each["name"] + (" (paused)" if each["paused"] else ""), each["queued"], each["running"], each["waiting"])
+        for each in found["pipelines"]
+    ]
+    queues = [(each["name"], each["depth"]) for each in found["queues"]]
+    periodic = [(each["name"], f"{each['every']} s", when(each["last_at"])) for each in found["periodic"]]
+    oldest = found["oldest_waiting"]
+    return [
+        [f"{found['mode']}, with its home in {found['home']}"],
+        [f"! {problem}" for problem in _problems(found)],
+        table(("WORKER", "SLOTS", "STATE", "PIPELINES"), workers) if workers else ["No live workers."],
+        table(("PIPELINE", "QUEUED", "RUNNING", "WAITING"), pipelines) if pipelines else ["No live jobs."],
+        table(("QUEUE", "DEPTH"), queues) if queues else [],
+        [f"Oldest waiting job: {oldest['id']}, due for {oldest['seconds']:.0f} s"] if oldest else [],
+        table(("PERIODIC ENTRY", "EVERY", "LAST TICK"), periodic),
+    ]
+
+
+def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+    """Show workers, queues, periodic entries, and whatever is stuck."""
+    from brakeline.api import operations
+
+    found = operations.status()
+    if as_json:
+        show_json(found)
+    else:
+        show("\n\n".join("\n".join(section) for section in _sections(found) if section))
+
+
+def migrate() -> None:
+    """Create or upgrade the ledger's tables."""
+    from brakeline.api import operations
+
+    show(f"The ledger is at revision {operations.migrate()}.")
+
+
+def pause(pipeline: str) -> None:
+    """Start no more phases of a pipeline, on any worker."""
+    brakeline.pause(pipeline)
+    show(f"{pipeline} is paused.")
+
+
+def resume(pipeline: str) -> None:
+    """Undo a pause."""
+    brakeline.resume(pipeline)
+    show(f"{pipeline} is resumed.")
+
+
+def register(app: typer.Typer) -> None:
+    for command in (status, migrate, pause, resume):
+        app.command()(command)

@@ -1,0 +1,77 @@
+"""`brakeline worker`, `beat`, `flower` and `up`: the processes that stay."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from brakeline.errors import InvalidInput
+
+FLOWER_PORT = 5555
+
+Concurrency = Annotated[int | None, typer.Option(min=1, max=1000, help="How many phases run at once.")]
+Port = Annotated[int, typer.Option(min=1, max=65535)]
+
+
+def worker(
+    concurrency: Concurrency = None,
+    queues: Annotated[str | None, typer.Option(help="Comma-separated; by default, every pipeline's.")] = None,
+    name: Annotated[str | None, typer.Option(help="What receipts and Flower call it.")] = None,
+) -> None:
+    """Run phases until stopped. SIGTERM lets the running ones finish."""
+    from brakeline.tasks.celery_app import app
+
+    wanted = [queue.strip() for queue in (queues or "").split(",") if queue.strip()]
+    node = app().Worker(hostname=name, concurrency=concurrency, queues=wanted)
+    node.start()
+    raise typer.Exit(node.exitcode or 0)
+
+
+def beat() -> None:
+    """Send the periodic ticks. A second beat does no harm."""
+    from brakeline.tasks.celery_app import app
+
+    app().Beat(quiet=True, redirect_stdouts=False).run()
+
+
+def flower(port: Port = FLOWER_PORT) -> None:
+    """Serve Flower: on loopback, or on every interface once BRAKELINE_FLOWER_AUTH is set."""
+    from brakeline.tasks import flower_options
+
+    flower_options.login()
+    # -P keeps the working folder off the path, where a user's own celery.py would shadow Celery.
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "celery", "-A", "brakeline.tasks", "flower", f"--port={port}"])
+
+
+def up(
+    concurrency: Concurrency = None,
+    with_flower: Annotated[bool, typer.Option("--flower/--no-flower")] = True,
+    flower_port: Port = FLOWER_PORT,
+) -> None:
+    """Run a worker, beat and Flower on this machine, and restart any that dies."""
+    from brakeline.api import operations
+    from brakeline.cli.supervisor import Part, supervise
+    from brakeline.pipeline import registry
+    from brakeline.settings import settings
+    from brakeline.tasks import flower_options
+
+    if not (settings().start_api or settings().start_worker):
+        raise InvalidInput("BRAKELINE_START_API and BRAKELINE_START_WORKER are both off, so there is nothing to run")
+    # What would stop a part at start-up stops `up` once, rather than on every restart.
+    registry.everything()
+    operations.status()
+    parts = []
+    if settings().start_worker:
+        parts += [Part("worker", [f"--concurrency={concurrency}"] if concurrency else []), Part("beat")]
+    if with_flower:
+        flower_options.login()
+        parts.append(Part("flower", [f"--port={flower_port}"], port=flower_port))
+    if not parts:
+        raise InvalidInput("BRAKELINE_START_WORKER is off and --no-flower is given, so there is nothing to run")
+    raise typer.Exit(supervise(parts))
+
+
+def register(app: typer.Typer) -> None:
+    for command in (worker, beat, flower, up):
+        app.command()(command)

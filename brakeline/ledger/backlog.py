@@ -1,0 +1,112 @@
+"""Looks over the queued jobs for those that nobody will take: unserved, orphaned, or with a lost message."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, and_, func, select, tuple_, update
+
+from brakeline.ledger import endings, policy, roster, rows
+from brakeline.ledger.database import NOW, Transaction, reading, transaction
+from brakeline.ledger.endings import Ending
+from brakeline.ledger.roster import Worker
+from brakeline.ledger.tables.engine import jobs
+from brakeline.ledger.words import Reason, Status
+
+_EXPIRE_AT_MOST = 500  # a group, a round
+_DUE = and_(rows.has_status(Status.QUEUED), rows.LIVE, jobs.c.due_at <= NOW)
+_ALIKE = (jobs.c.pipeline, jobs.c.phase, jobs.c.owner, jobs.c.machine, jobs.c.lane, jobs.c.priority, jobs.c.policy)
+
+
+@dataclass(frozen=True)
+class Group:
+    """Due jobs that the same workers could run."""
+
+    pipeline: str
+    phase: str
+    owner: str | None
+    machine: str | None
+    lane: str | None
+    priority: int
+    policy: str
+    count: int
+    oldest_due_at: float
+    marked: int  # how many are already noted as unserved
+    unserved_for: float | None
+
+    def served_by(self, workers: Sequence[Worker]) -> bool:
+        return any(each.can_run(self.pipeline, self.phase, self.owner, self.machine) for each in workers)
+
+    @property
+    def members(self) -> ColumnElement[bool]:
+        return and_(_DUE, *(column == getattr(self, column.name) for column in _ALIKE))
+
+
+def unserved_text(pipeline: str, phase: str, machine: str | None) -> str:
+    place = f" on {machine}, where its files are" if machine else ""
+    return f"no live worker serves phase {phase!r} of pipeline {pipeline!r}{place}"
+
+
+def survey(tx: Transaction) -> list[Group]:
+    totals = (
+        func.count(),
+        func.min(jobs.c.due_at),
+        func.count(jobs.c.unserved_at),
+        NOW - func.min(jobs.c.unserved_at),
+    )
+    return [Group(*row) for row in tx.execute(select(*_ALIKE, *totals).where(_DUE).group_by(*_ALIKE))]
+
+
+def _change(where: ColumnElement[bool], **values: object) -> None:
+    """Change what nobody else has locked. The next round finds the rest."""
+    free = select(jobs.c.id).where(where).with_for_update(skip_locked=True, key_share=True)
+    with transaction() as tx:
+        tx.execute(update(jobs).where(jobs.c.id.in_(free)).values(values))
+
+
+def tend(group: Group, workers: Sequence[Worker], paused: bool) -> None:
+    """Free a group from a dead owner or an unread lane, or run down its expiry."""
+    if group.owner is not None and all(worker.id != group.owner for worker in workers):
+        with transaction() as tx:
+            roster.disown(tx, group.owner)
+    elif paused or group.served_by(workers):
+        if group.marked:
+            _change(group.members, unserved_at=None)
+        if group.lane is not None and not any(
+            group.lane in worker.lanes for worker in workers if group.served_by([worker])
+        ):
+            _change(group.members, lane=None)  # the pipeline has moved to another queue
+    else:
+        if group.marked < group.count:
+            _change(and_(group.members, jobs.c.unserved_at.is_(None)), unserved_at=NOW)
+        expires = policy.load(group.policy).expires
+        if group.unserved_for is not None and group.unserved_for >= expires:
+            _expire(group, expires)
+
+
+def _expire(group: Group, expires: float) -> None:
+    overdue = select(jobs.c.id).where(group.members, jobs.c.unserved_at <= NOW - expires)
+    error = f"expired after {expires:g} s: {unserved_text(group.pipeline, group.phase, group.machine)}"
+    with reading() as tx:
+        found = tx.execute(overdue.limit(_EXPIRE_AT_MOST)).scalars().all()
+    for job_id in found:
+        with transaction() as tx:
+            job = rows.lock_in_tree(tx, job_id)
+            if tx.execute(overdue.where(jobs.c.id == job_id)).first():
+                endings.stop(tx, job, Ending(Status.FAILED, Reason.EXPIRED, error))
+
+
+def longest_published(lane: str, priority: int, count: int) -> set[tuple[str, int]]:
+    """The id and step of the jobs that a lane would have delivered first."""
+    query = select(jobs.c.id, jobs.c.step).where(_DUE, jobs.c.lane == lane, jobs.c.priority == priority)
+    with reading() as tx:
+        oldest = tx.execute(query.order_by(jobs.c.due_at, jobs.c.position).limit(count))
+        return {(row.id, row.step) for row in oldest}
+
+
+def unpublish(steps: set[tuple[str, int]]) -> None:
+    """Have these steps published again, unless their jobs have moved on."""
+    ordered = sorted(steps)
+    for start in range(0, len(ordered), 500):
+        batch = ordered[start : start + 500]
+        these = and_(jobs.c.id.in_([job_id for job_id, _ in batch]), tuple_(jobs.c.id, jobs.c.step).in_(batch))
+        _change(and_(these, rows.has_status(Status.QUEUED)), lane=None)

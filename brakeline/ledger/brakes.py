@@ -1,0 +1,37 @@
+"""What follows a failed attempt. The count comes from the job's own row, which only a settle advances."""
+
+import random
+from dataclasses import dataclass
+
+from brakeline.ledger.ids import attempt_id
+from brakeline.ledger.words import Reason
+
+BREAKER = 5
+_JITTER = 0.2
+
+
+@dataclass(frozen=True)
+class Retry:
+    delay: float
+
+
+def after_failure(attempt: int, cap: int, backoff: float) -> Retry | Reason:
+    """Retry, or the reason to give up. `cap` counts attempts, so it is `max_retries + 1`."""
+    if attempt >= cap:
+        return Reason.RETRIES_EXHAUSTED
+    if attempt >= BREAKER:
+        return Reason.CIRCUIT_BREAKER
+    return Retry(backoff * 2 ** (attempt - 1) * (1 + random.random() * _JITTER))
+
+
+def log_fields(job_id: str, pipeline: str, phase: str, attempt: int, cap: int) -> dict[str, str | int]:
+    """What every log line about a job carries."""
+    return {
+        "job_id": job_id,
+        "attempt_id": attempt_id(job_id, attempt),
+        "pipeline": pipeline,
+        "phase": phase,
+        "attempt": attempt,
+        "cap": cap,
+        "breaker": BREAKER,
+    }

@@ -1,0 +1,163 @@
+"""What a person or a program can ask of a job: submit, cancel, retry, rerun, adopt."""
+
+from dataclasses import replace
+
+from sqlalchemy import insert, select, update
+
+from brakeline.errors import InvalidInput
+from brakeline.ledger import endings, ids, policy, roster, rows
+from brakeline.ledger.brakes import BREAKER
+from brakeline.ledger.creation import NewJob, create
+from brakeline.ledger.database import NOW, Transaction, transaction
+from brakeline.ledger.endings import Ending, Fan
+from brakeline.ledger.policy import Policy
+from brakeline.ledger.rows import JobRow
+from brakeline.ledger.tables.engine import jobs, receipts
+from brakeline.ledger.words import LIVE, Outcome, Reason, Status
+
+
+def submit(tx: Transaction, job: NewJob) -> JobRow | None:
+    """Store a job and cancel the ones that it supersedes. None, with no change, if its id is known."""
+    if job.supersede_key is None:
+        return create(tx, job)
+    # Two submits with one key would otherwise each miss the other, and both would run.
+    tx.lock(f"supersede:{job.policy.pipeline}:{job.supersede_key}")
+    created = create(tx, job)
+    if created is None:
+        return None
+    same_key = (jobs.c.pipeline == job.policy.pipeline, jobs.c.supersede_key == job.supersede_key)
+    older = select(jobs.c.id).where(*same_key, rows.LIVE, jobs.c.id != job.id).order_by(jobs.c.id)
+    for job_id in tx.execute(older).scalars().all():
+        cancel_in(tx, job_id, Reason.SUPERSEDED, f"superseded by {job.id}")
+    return created
+
+
+def record_refusal(job: NewJob, error: str) -> None:
+    """Store a submit that was refused where no caller could hear it, as a job that has failed."""
+    with transaction() as tx:
+        if create(tx, job):
+            closed = {"outcome": Outcome.REFUSED, "error": error, "started_at": NOW, "finished_at": NOW}
+            tx.execute(insert(receipts).values(job_id=job.id, attempt=1, phase=job.policy.first_phase, **closed))
+            endings.end(tx, rows.lock(tx, job.id), Ending(Status.FAILED, Reason.REFUSED, error))
+
+
+def cancel(job_id: str) -> None:
+    with transaction() as tx:
+        cancel_in(tx, job_id, Reason.REQUESTED, "cancelled on request")
+
+
+def cancel_in(tx: Transaction, job_id: str, reason: Reason, why: str) -> None:
+    """A job that has already ended stays as it is."""
+    job = rows.lock_in_tree(tx, job_id)
+    if job.status in LIVE:
+        endings.stop(tx, job, Ending(Status.CANCELLED, reason, why))
+
+
+def _check_by_hand(job: JobRow, verb: str) -> None:
+    if not policy.load(job.policy).by_hand:
+        raise InvalidInput(f"{job.id} cannot be {verb} by hand: pipeline {job.pipeline!r} forbids it")
+
+
+def _children(tx: Transaction, job: JobRow) -> list[JobRow]:
+    of_this_fan = (jobs.c.parent_id == job.id, jobs.c.parent_step == Fan.of(job).step)
+    return list(tx.execute(select(*rows.STATE).where(*of_this_fan).order_by(jobs.c.position)))
+
+
+def retry(job_id: str) -> None:
+    """Grant a failed job one more attempt, within the breaker."""
+    with transaction() as tx:
+        job = rows.lock_in_tree(tx, job_id)
+        if job.status != Status.FAILED:
+            raise InvalidInput(f"{job.id} is {job.status}, and only a failed job can be retried")
+        if job.parent_id is not None:
+            parent = rows.lock(tx, job.parent_id)
+            if parent.status != Status.WAITING or Fan.of(parent).step != job.parent_step:
+                raise InvalidInput(f"{job.root_id} no longer waits for {job.id}; retry or rerun that job")
+        _revive(tx, job)
+
+
+def _revive(tx: Transaction, job: JobRow) -> None:
+    changes = {"reason": None, "ended_at": None, "waits": 0, "owner": None, "lease": None, "lease_until": None}
+    budget = {}
+    if job.status == Status.FAILED:  # a cancelled child goes on with the budget that it had
+        _check_by_hand(job, "retried")
+        if job.attempt >= BREAKER:
+            raise InvalidInput(
+                f"{job.id} has had {BREAKER} attempts, where the circuit breaker stops every job; "
+                f"fix the cause and rerun {job.root_id}"
+            )
+        budget = {"attempt": job.attempt + 1, "cap": job.attempt + 1}
+    status = Status.QUEUED if job.fan is None else Status.WAITING
+    tx.execute(update(jobs).where(jobs.c.id == job.id).values(status=status, due_at=NOW, **changes, **budget))
+    if job.fan is not None:
+        for child in _children(tx, job):
+            if child.status != Status.SUCCEEDED:
+                _revive(tx, child)
+        endings.gather_if_done(tx, rows.lock(tx, job.id))
+
+
+def rerun(job_id: str, current: Policy | None, from_failed: bool) -> str:
+    """Make a new job from an ended one, under the pipeline's `current` policy where that is known."""
+    with transaction() as tx:
+        old = rows.lock_in_tree(tx, job_id)
+        _check_by_hand(old, "rerun")
+        if old.status in LIVE:
+            raise InvalidInput(f"{old.id} is still {old.status}; cancel it or let it end first")
+        if from_failed and old.status == Status.SUCCEEDED:
+            raise InvalidInput(f"{old.id} succeeded, so it has no failed phase to start from")
+        new = _like(tx, old, ids.fresh(old.pipeline))
+        new = replace(new, policy=current or new.policy, supersede_key=old.supersede_key)
+        create(tx, new)
+        if from_failed:
+            _take_over(tx, old, new)
+    return new.id
+
+
+def _like(tx: Transaction, old: JobRow, new_id: str) -> NewJob:
+    payload = tx.execute(select(jobs.c.payload).where(jobs.c.id == old.id)).scalar_one()
+    found = policy.load(old.policy)
+    return NewJob(new_id, found, payload, old.priority, machine=old.machine, rerun_of=old.id, follows=old.follows)
+
+
+def _take_over(tx: Transaction, old: JobRow, new: NewJob) -> None:
+    """Put `new` where `old` stopped, with what its finished phases and children produced."""
+    kept = (jobs.c.phase, jobs.c.step, jobs.c.data, jobs.c.carry, jobs.c.failures, jobs.c.fan)
+    state = tx.execute(select(*kept).where(jobs.c.id == old.id)).one()._asdict()
+    if old.status == Status.SUCCEEDED:
+        state |= {"status": Status.SUCCEEDED, "ended_at": NOW}
+        note = {"outcome": Outcome.OK, "log": f"result kept from {old.id}", "started_at": NOW, "finished_at": NOW}
+        tx.execute(insert(receipts).values(job_id=new.id, attempt=1, phase=old.phase, **note))
+    elif old.fan is not None:
+        state["status"] = Status.WAITING
+    tx.execute(update(jobs).where(jobs.c.id == new.id).values(state))
+    if old.fan is None:
+        return
+    for child in _children(tx, old):
+        copy = replace(
+            _like(tx, child, ids.child(new.id, child.parent_step, child.position)),
+            root_id=new.root_id or new.id,
+            parent_id=new.id,
+            parent_step=child.parent_step,
+            position=child.position,
+            depth=new.depth + 1,
+        )
+        create(tx, copy)
+        _take_over(tx, child, copy)
+    endings.gather_if_done(tx, rows.lock(tx, new.id))
+
+
+def adopt(job_ids: list[str], owner: str) -> None:
+    """Give queued jobs to a one-shot worker, unless another live one has them."""
+    with transaction() as tx:
+        taken = [worker.id for worker in roster.alive(tx)]
+        unowned = jobs.c.owner.is_(None) | jobs.c.owner.not_in(taken)
+        free = select(jobs.c.id).where(jobs.c.id.in_(job_ids), rows.has_status(Status.QUEUED), unowned)
+        free = free.with_for_update(skip_locked=True, key_share=True)
+        tx.execute(update(jobs).where(jobs.c.id.in_(free)).values(owner=owner, lane=None))
+
+
+def release(job_id: str, owner: str) -> None:
+    """Undo an adoption, for a job whose phase its owner does not have."""
+    theirs = (jobs.c.id == job_id, jobs.c.owner == owner, rows.has_status(Status.QUEUED))
+    with transaction() as tx:
+        tx.execute(update(jobs).where(*theirs).values(owner=None, lane=None))

@@ -1,0 +1,156 @@
+"""Ends jobs, and carries each ending to the job's children, follow-up and parent in the same transaction.
+
+Callers hold the lock on the job's tree.
+"""
+
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+
+from sqlalchemy import and_, bindparam, func, insert, select, update
+
+from brakeline.errors import InvalidInput
+from brakeline.ledger import ids, policy, rows, storable
+from brakeline.ledger.creation import NewJob, create_derived
+from brakeline.ledger.database import NOW, Transaction
+from brakeline.ledger.rows import JobRow
+from brakeline.ledger.tables.engine import jobs, receipts
+from brakeline.ledger.words import Outcome, Reason, Status
+
+log = logging.getLogger(__name__)
+
+_BATCH = 5_000  # ids in one statement
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Status
+    reason: Reason | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Fan:
+    """A fan-out that its parent has not gathered yet."""
+
+    step: int
+    partial: bool
+    then: str | None  # the phase that gets the results; none if they are the job's own result
+
+    @property
+    def stored(self) -> str:
+        return json.dumps(asdict(self))
+
+    @staticmethod
+    def of(job: JobRow) -> "Fan":
+        return Fan(**json.loads(job.fan))
+
+
+_END = (
+    update(jobs)
+    .where(jobs.c.id.in_(bindparam("ids", expanding=True)))
+    .values(ended_at=NOW, lane=None, unserved_at=None, step=jobs.c.step + 1)
+)
+_LIVE_CHILD = select(jobs.c.id).where(jobs.c.parent_id == bindparam("parent"), rows.LIVE).limit(1)
+
+
+def end(tx: Transaction, job: JobRow, ending: Ending) -> None:
+    """End a job whose last run has just closed its receipt."""
+    _record(tx, [job], ending)
+    _tell_parent(tx, job, ending)
+
+
+def stop(tx: Transaction, job: JobRow, ending: Ending) -> None:
+    """End a job from outside: queued, running or waiting, it gets a receipt that says why."""
+    _write_receipts(tx, [job], ending)
+    end(tx, job, ending)
+
+
+def _record(tx: Transaction, ended: Sequence[JobRow], ending: Ending) -> None:
+    tx.execute(_END, {"ids": [job.id for job in ended], **vars(ending)})
+    create_derived(tx, [follow_up for job in ended if (follow_up := _follow_up(job, ending))])
+    for job in ended:
+        tx.after_commit(partial(_announce, job, ending))
+        if job.fan is not None:
+            _cancel_children(tx, job, ending)
+
+
+def _write_receipts(tx: Transaction, stopped: Sequence[JobRow], ending: Ending) -> None:
+    outcome = {Status.CANCELLED: Outcome.CANCELLED, Status.FAILED: Outcome.ERROR}[ending.status]
+    closed = {"outcome": outcome, "error": ending.error, "finished_at": NOW}
+    if running := [job.id for job in stopped if job.status == Status.RUNNING]:
+        still_open = and_(receipts.c.job_id.in_(running), receipts.c.finished_at.is_(None))
+        tx.execute(update(receipts).where(still_open).values(closed))
+    if idle := [job for job in stopped if job.status != Status.RUNNING]:
+        tx.execute(
+            insert(receipts).values(started_at=NOW, **closed),
+            [{"job_id": job.id, "attempt": job.attempt, "phase": job.phase} for job in idle],
+        )
+
+
+def _announce(job: JobRow, ending: Ending) -> None:
+    fields = rows.log_fields(job) | ({"reason": ending.reason.value} if ending.reason else {})
+    if ending.status == Status.FAILED:
+        log.error("gave up: %s", " ".join((ending.error or "").split()), extra=fields)
+    else:
+        log.info("job %s", ending.status.value, extra=fields)
+
+
+def _follow_up(job: JobRow, ending: Ending) -> NewJob | None:
+    then = policy.load(job.policy).on_end
+    if then is None:
+        return None
+    payload = json.dumps({"job_id": job.id, "pipeline": job.pipeline, **vars(ending)})
+    return NewJob(
+        ids.follow_up(job.id, job.step), then, payload, job.priority, owner=job.owner, follows=job.id
+    )
+
+
+def _cancel_children(tx: Transaction, parent: JobRow, ending: Ending) -> None:
+    reason = ending.reason if ending.status == Status.CANCELLED else Reason.CHILD_FAILED
+    theirs = Ending(Status.CANCELLED, reason, f"its parent {parent.id} ended as {ending.status.value}")
+    live = select(*rows.STATE).where(jobs.c.parent_id == parent.id, rows.LIVE).with_for_update(key_share=True)
+    children = tx.execute(live).all()
+    for start in range(0, len(children), _BATCH):
+        _write_receipts(tx, children[start : start + _BATCH], theirs)
+        _record(tx, children[start : start + _BATCH], theirs)
+
+
+def _tell_parent(tx: Transaction, child: JobRow, ending: Ending) -> None:
+    if child.parent_id is None:
+        return
+    parent = rows.lock(tx, child.parent_id)
+    if ending.status != Status.SUCCEEDED and not Fan.of(parent).partial:
+        cause = storable.head(f"child {child.id} {ending.status.value}: {ending.error}")
+        stop(tx, parent, Ending(Status.FAILED, Reason.CHILD_FAILED, cause))
+    else:
+        gather_if_done(tx, parent)
+
+
+def gather_if_done(tx: Transaction, parent: JobRow) -> None:
+    """Once no child is live, hand their results to the parent's next phase."""
+    if tx.execute(_LIVE_CHILD, {"parent": parent.id}).first():
+        return
+    fan = Fan.of(parent)
+    children = and_(jobs.c.parent_id == parent.id, jobs.c.parent_step == fan.step)
+    succeeded = rows.has_status(Status.SUCCEEDED)
+    size = tx.execute(select(func.sum(func.length(jobs.c.data))).where(children, succeeded)).scalar()
+    try:
+        storable.check_size(size or 0, "the list of the children's results", storable.FAN_BYTES)
+    except InvalidInput as error:
+        stop(tx, parent, Ending(Status.FAILED, Reason.REFUSED, str(error)))
+        return
+    found = tx.execute(
+        select(jobs.c.status, jobs.c.error, jobs.c.data).where(children).order_by(jobs.c.position)
+    ).all()
+    results = ",".join(child.data if child.status == Status.SUCCEEDED else "null" for child in found)
+    failures = {index: child.error for index, child in enumerate(found) if child.status != Status.SUCCEEDED}
+    gathered = update(jobs).where(jobs.c.id == parent.id)
+    gathered = gathered.values(data=f"[{results}]", failures=json.dumps(failures), fan=None)
+    if fan.then is None:
+        tx.execute(gathered)
+        end(tx, parent, Ending(Status.SUCCEEDED))
+    else:
+        tx.execute(gathered.values(status=Status.QUEUED, phase=fan.then, step=jobs.c.step + 1, due_at=NOW))

@@ -1,0 +1,97 @@
+"""Picks the due jobs that have no message yet, for one worker to publish."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, and_, func, or_, select, update
+
+from brakeline.ledger import rows
+from brakeline.ledger.claims import open_leases
+from brakeline.ledger.database import NOW, Transaction, reading, transaction
+from brakeline.ledger.messages import Message, lane_for
+from brakeline.ledger.roster import Worker
+from brakeline.ledger.tables.engine import jobs, pipelines
+from brakeline.ledger.words import Status
+
+BATCH = 500
+
+_QUEUED = rows.has_status(Status.QUEUED)
+_UNSENT = and_(_QUEUED, jobs.c.lane.is_(None), jobs.c.due_at <= NOW)
+
+
+@dataclass(frozen=True)
+class Route:
+    """How one worker defines a pipeline's queue and limit."""
+
+    queue: str
+    limit: int | None
+
+
+class Outbox:
+    """A worker publishes only what it can run itself, so no message is sent that nobody would take."""
+
+    def __init__(self, worker: Worker, routes: Mapping[str, Route]) -> None:
+        self.worker, self.routes = worker, routes
+        ready = [
+            select(jobs.c.id).where(self._runnable(name), _UNSENT).exists().label(f"p{index}")
+            for index, name in enumerate(routes)
+        ]
+        self._which_are_ready = select(*ready) if ready else None
+
+    def _runnable(self, pipeline: str) -> ColumnElement[bool]:
+        worker = self.worker
+        return and_(
+            jobs.c.pipeline == pipeline,
+            jobs.c.phase.in_(worker.serves[pipeline]),
+            jobs.c.owner == worker.id if worker.one_shot else jobs.c.owner.is_(None),
+            or_(jobs.c.machine.is_(None), jobs.c.machine == worker.machine),
+            ~select(pipelines.c.name).where(pipelines.c.name == pipeline, pipelines.c.paused).exists(),
+        )
+
+    def take(self) -> list[Message]:
+        """Mark a batch as published and return it. An idle round is one read and no write."""
+        if self._which_are_ready is None:
+            return []
+        with reading() as tx:
+            flags = tx.execute(self._which_are_ready).one()
+            ready = [name for name, flag in zip(self.routes, flags, strict=True) if flag and self._room(tx, name)]
+        return [message for name in ready for message in self.take_from(name)]
+
+    def _room(self, tx: Transaction, pipeline: str) -> int:
+        limit = self.routes[pipeline].limit
+        if limit is None:
+            return BATCH
+        # Only messages that this worker could claim hold room: one for a phase that is gone must not
+        # stop the whole pipeline. The claim is the real gate; this only spares it refusals.
+        on_the_way = select(func.count()).where(
+            self._runnable(pipeline), _QUEUED, rows.LIVE, jobs.c.lane.is_not(None)
+        )
+        return max(0, min(BATCH, limit - open_leases(tx, pipeline) - int(tx.execute(on_the_way).scalar_one())))
+
+    def take_from(self, pipeline: str) -> list[Message]:
+        with transaction() as tx:
+            due = (
+                select(jobs.c.id, jobs.c.attempt, jobs.c.step, jobs.c.phase, jobs.c.priority)
+                .add_columns(jobs.c.owner, jobs.c.machine)
+                .where(self._runnable(pipeline), _UNSENT)
+                .order_by(jobs.c.priority.desc(), jobs.c.due_at, jobs.c.position)
+                .limit(self._room(tx, pipeline))
+                .with_for_update(skip_locked=True, key_share=True)
+            )
+            queue = self.routes[pipeline].queue
+            messages = [
+                Message(
+                    job.id,
+                    job.attempt,
+                    job.step,
+                    pipeline,
+                    job.phase,
+                    job.priority,
+                    lane_for(queue, job.owner, job.machine),
+                )
+                for job in tx.execute(due)
+            ]
+            for lane in {message.lane for message in messages}:
+                sent = [message.job_id for message in messages if message.lane == lane]
+                tx.execute(update(jobs).where(jobs.c.id.in_(sent)).values(lane=lane))
+        return messages

@@ -1,0 +1,36 @@
+"""The part of a pipeline's definition that the ledger applies without the pipeline's code."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Policy:
+    pipeline: str
+    first_phase: str
+    queue: str
+    max_retries: int
+    backoff: float
+    expires: float
+    limited: bool = False
+    by_hand: bool = True  # whether a person may retry or rerun its jobs
+    on_end: Policy | None = None
+
+    @cached_property
+    def stored(self) -> str:
+        return json.dumps(asdict(self), separators=(",", ":"))
+
+
+def _build(fields: dict[str, Any]) -> Policy:
+    # A newer worker beside this one may have stored fields that this code does not know.
+    known = {name: value for name, value in fields.items() if name in Policy.__dataclass_fields__}
+    return Policy(**{**known, "on_end": known["on_end"] and _build(known["on_end"])})
+
+
+@lru_cache(maxsize=256)
+def load(stored: str) -> Policy:
+    return _build(json.loads(stored))

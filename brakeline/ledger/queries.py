@@ -1,0 +1,90 @@
+"""Reads jobs and receipts for people. Nothing here writes, or needs a pipeline's code."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, and_, bindparam, func, or_, select
+
+from brakeline.ledger import rows
+from brakeline.ledger.database import Transaction, reading
+from brakeline.ledger.rows import JobRow
+from brakeline.ledger.tables.engine import jobs, receipts
+from brakeline.ledger.words import Status
+
+_HAS_ENDED = select(jobs.c.ended_at).where(jobs.c.id == bindparam("job"))
+
+
+def state(job_id: str) -> JobRow:
+    with reading() as tx:
+        return rows.find(tx, job_id)
+
+
+def has_ended(job_id: str) -> bool:
+    with reading() as tx:
+        found = tx.execute(_HAS_ENDED, {"job": job_id}).first()
+    return found is None or found.ended_at is not None
+
+
+def payload_of(job_id: str) -> str:
+    with reading() as tx:
+        return str(tx.execute(select(jobs.c.payload).where(jobs.c.id == job_id)).scalar_one())
+
+
+def data_of(job_id: str) -> str:
+    with reading() as tx:
+        return str(tx.execute(select(jobs.c.data).where(jobs.c.id == job_id)).scalar_one())
+
+
+def receipts_of(job_id: str) -> Sequence[JobRow]:
+    with reading() as tx:
+        return tx.execute(select(receipts).where(receipts.c.job_id == job_id).order_by(receipts.c.id)).all()
+
+
+def children_of(job_id: str) -> Sequence[JobRow]:
+    query = select(*rows.STATE).where(jobs.c.parent_id == job_id).order_by(jobs.c.parent_step, jobs.c.position)
+    with reading() as tx:
+        return tx.execute(query).all()
+
+
+def children_done(job_id: str, step: int) -> tuple[int, int]:
+    """How many children of one fan-out have ended, and how many there are."""
+    of_this_fan = (jobs.c.parent_id == job_id, jobs.c.parent_step == step)
+    with reading() as tx:
+        done, total = tx.execute(select(func.count(jobs.c.ended_at), func.count()).where(*of_this_fan)).one()
+    return done, total
+
+
+def newest(pipeline: str | None, status: Status | None, children: bool, limit: int) -> Sequence[JobRow]:
+    query = select(*rows.STATE).order_by(jobs.c.created_at.desc(), jobs.c.id).limit(limit)
+    if pipeline is not None:
+        query = query.where(jobs.c.pipeline == pipeline)
+    if status is not None:
+        query = query.where(rows.has_status(status))
+    if not children:
+        query = query.where(jobs.c.parent_id.is_(None))
+    with reading() as tx:
+        return tx.execute(query).all()
+
+
+def _descends_from(job_id: str) -> ColumnElement[bool]:
+    # The ids of a job's children and follow-ups, and of theirs, all start with its own.
+    prefix = f"{job_id}~"
+    return or_(jobs.c.id == job_id, func.substr(jobs.c.id, 1, len(prefix)) == prefix)
+
+
+def live_family(tx: Transaction, job_id: str) -> Sequence[JobRow]:
+    """What is still live of a job, its descendants and its follow-ups."""
+    wanted = (jobs.c.id, jobs.c.status, jobs.c.pipeline, jobs.c.phase, jobs.c.owner, jobs.c.machine)
+    return tx.execute(select(*wanted).where(and_(rows.LIVE, _descends_from(job_id)))).all()
+
+
+def live_counts(tx: Transaction) -> dict[tuple[str, Status], int]:
+    query = select(jobs.c.pipeline, jobs.c.status, func.count()).where(rows.LIVE)
+    found = tx.execute(query.group_by(jobs.c.status, jobs.c.pipeline))
+    return {(pipeline, Status(status)): count for pipeline, status, count in found}
+
+
+def longest_waiting(tx: Transaction, pipeline: str, due_at: float) -> str | None:
+    query = select(jobs.c.id).where(
+        rows.LIVE, rows.has_status(Status.QUEUED), jobs.c.pipeline == pipeline, jobs.c.due_at == due_at
+    )
+    return tx.execute(query.limit(1)).scalar()

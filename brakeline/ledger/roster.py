@@ -1,0 +1,101 @@
+"""Which workers are alive, what they serve, and which pipelines are paused."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import delete, select, update
+
+from brakeline.ledger import policy, rows
+from brakeline.ledger.database import NOW, Transaction, reading, transaction, upsert
+from brakeline.ledger.policy import Policy
+from brakeline.ledger.tables.engine import jobs, pipelines, workers
+
+_FORGET_AFTER = 3600.0
+
+
+@dataclass(frozen=True)
+class Worker:
+    id: str
+    name: str
+    machine: str
+    one_shot: bool
+    concurrency: int
+    serves: Mapping[str, Sequence[str]]  # pipeline name to its phases
+    lanes: Sequence[str]
+    draining: bool = False
+
+    def can_run(self, pipeline: str, phase: str, owner: str | None, machine: str | None) -> bool:
+        return (
+            not self.draining
+            and phase in self.serves.get(pipeline, ())
+            and owner == (self.id if self.one_shot else None)
+            and machine in (None, self.machine)
+        )
+
+
+def heartbeat(worker: Worker, seconds: float) -> None:
+    """Say that the worker is alive for `seconds` more."""
+    alive = {"alive_until": NOW + seconds, "draining": worker.draining}
+    described = vars(worker) | {"serves": json.dumps(worker.serves), "lanes": json.dumps(worker.lanes)}
+    with transaction() as tx:
+        row = upsert(tx, workers).values(described | alive | {"started_at": NOW})
+        tx.execute(row.on_conflict_do_update(index_elements=["id"], set_=alive))
+
+
+def retire(worker_id: str) -> None:
+    with transaction() as tx:
+        tx.execute(delete(workers).where(workers.c.id == worker_id))
+        disown(tx, worker_id)
+
+
+def disown(tx: Transaction, worker_id: str) -> None:
+    """Offer a departed one-shot worker's jobs to the others. A locked one is found again by the next patrol."""
+    theirs = select(jobs.c.id).where(jobs.c.owner == worker_id, rows.LIVE)
+    free = theirs.with_for_update(skip_locked=True, key_share=True)
+    tx.execute(update(jobs).where(jobs.c.id.in_(free)).values(owner=None, lane=None))
+
+
+def forget_dead() -> None:
+    with transaction() as tx:
+        tx.execute(delete(workers).where(workers.c.alive_until < NOW - _FORGET_AFTER))
+
+
+def alive(tx: Transaction) -> list[Worker]:
+    found = tx.execute(select(workers).where(workers.c.alive_until > NOW).order_by(workers.c.started_at))
+    return [
+        Worker(
+            row.id,
+            row.name,
+            row.machine,
+            row.one_shot,
+            row.concurrency,
+            json.loads(row.serves),
+            json.loads(row.lanes),
+            row.draining,
+        )
+        for row in found
+    ]
+
+
+def record_pipelines(policies: Iterable[Policy]) -> None:
+    """Let processes without these pipelines' code submit to them."""
+    with transaction() as tx:
+        for each in sorted(policies, key=lambda each: each.pipeline):
+            row = upsert(tx, pipelines).values(name=each.pipeline, policy=each.stored, paused=False)
+            tx.execute(row.on_conflict_do_update(index_elements=["name"], set_={"policy": each.stored}))
+
+
+def recorded_pipelines() -> dict[str, Policy]:
+    with reading() as tx:
+        return {row.name: policy.load(row.policy) for row in tx.execute(select(pipelines))}
+
+
+def set_paused(pipeline: Policy, paused: bool) -> None:
+    with transaction() as tx:
+        row = upsert(tx, pipelines).values(name=pipeline.pipeline, policy=pipeline.stored, paused=paused)
+        tx.execute(row.on_conflict_do_update(index_elements=["name"], set_={"paused": paused}))
+
+
+def paused(tx: Transaction) -> set[str]:
+    return set(tx.execute(select(pipelines.c.name).where(pipelines.c.paused)).scalars())

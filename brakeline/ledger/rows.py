@@ -1,0 +1,50 @@
+"""Reads and locks job rows for the modules that change them."""
+
+from typing import Any, TypeAlias
+
+from sqlalchemy import ColumnElement, Row, bindparam, literal_column, select
+
+from brakeline.errors import NotFound
+from brakeline.ledger import brakes
+from brakeline.ledger.database import Transaction
+from brakeline.ledger.tables.engine import jobs
+from brakeline.ledger.words import Status
+
+JobRow: TypeAlias = Row[Any]
+
+# All but the columns that can run to megabytes.
+STATE = [column for column in jobs.c if column.name not in ("payload", "carry", "failures", "data")]
+LIVE = jobs.c.ended_at.is_(None)
+
+_BY_ID = select(*STATE).where(jobs.c.id == bindparam("job"))
+_LOCKED = _BY_ID.with_for_update(key_share=True)
+
+
+def has_status(status: Status) -> ColumnElement[bool]:
+    """Spelt into the SQL, since SQLite uses a partial index only for a literal."""
+    return jobs.c.status == literal_column(f"'{status.value}'")
+
+
+def find(tx: Transaction, job_id: str) -> JobRow:
+    row = tx.execute(_BY_ID, {"job": job_id}).first() if job_id.isprintable() else None
+    if row is None:
+        raise NotFound(f"there is no job {job_id!r}")
+    return row
+
+
+def lock(tx: Transaction, job_id: str) -> JobRow:
+    return tx.execute(_LOCKED, {"job": job_id}).one()
+
+
+def lock_in_tree(tx: Transaction, job_id: str) -> JobRow:
+    """Lock the job's root, then the job.
+
+    An ending travels both up and down a tree. Whoever may cause one takes the root first, so two
+    never deadlock, and of two last children exactly one sees the other finished.
+    """
+    root = lock(tx, find(tx, job_id).root_id)
+    return root if root.id == job_id else lock(tx, job_id)
+
+
+def log_fields(job: JobRow) -> dict[str, str | int]:
+    return brakes.log_fields(job.id, job.pipeline, job.phase, job.attempt, job.cap)

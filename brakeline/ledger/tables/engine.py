@@ -1,0 +1,140 @@
+"""The engine's tables. Times are seconds since the epoch, by the database's clock."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    Table,
+    Text,
+    text,
+)
+
+from brakeline.ledger.brakes import BREAKER
+from brakeline.ledger.tables import metadata
+from brakeline.ledger.words import Outcome
+
+
+def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+
+
+jobs = Table(
+    "brakeline_jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("pipeline", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("reason", Text),
+    Column("phase", Text, nullable=False),  # the one that runs next, or where the job stopped
+    Column("step", Integer, nullable=False),  # goes up at each move, which makes every older message stale
+    Column("attempt", Integer, nullable=False),
+    Column("cap", Integer, nullable=False),  # attempts allowed
+    Column("waits", Integer, nullable=False),  # `Later` rounds in this attempt of this phase
+    Column("priority", Integer, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("due_at", Double, nullable=False),
+    Column("ended_at", Double),
+    Column("lane", Text),  # the broker queue that its message went to; null while unpublished
+    Column("unserved_at", Double),
+    Column("lease", Text),  # outlives a cancel until the process has stopped, so `limit=` stays exact
+    Column("lease_until", Double),
+    Column("owner", Text),  # the one-shot worker that alone may run it
+    Column("machine", Text),  # the machine whose disk it needs
+    Column("root_id", Text, nullable=False),
+    Column("parent_id", Text, ForeignKey("brakeline_jobs.id")),
+    Column("parent_step", Integer),
+    Column("position", Integer),
+    Column("depth", Integer, nullable=False),
+    Column("follows", Text),  # the job whose ending started this tree
+    Column("rerun_of", Text),
+    Column("supersede_key", Text),
+    Column("progress_done", Double),
+    Column("progress_total", Double),
+    Column("policy", Text, nullable=False),  # so that a process without the pipeline's code can apply it
+    Column("fan", Text),  # the fan-out whose results are not gathered yet
+    Column("error", Text),
+    Column("payload", Text, nullable=False),
+    Column("carry", Text),
+    Column("failures", Text),
+    Column("data", Text),  # what the last finished phase returned; at the end, the result
+    CheckConstraint(f"attempt BETWEEN 1 AND {BREAKER}", name="brakeline_circuit_breaker"),
+    CheckConstraint(
+        "CASE WHEN status IN ('queued', 'running', 'waiting') THEN ended_at IS NULL AND reason IS NULL"
+        " WHEN status = 'succeeded' THEN ended_at IS NOT NULL AND reason IS NULL"
+        " WHEN status IN ('failed', 'cancelled') THEN ended_at IS NOT NULL AND reason IS NOT NULL"
+        " ELSE false END",
+        name="brakeline_end_states",
+    ),
+    CheckConstraint(
+        "(lease IS NULL) = (lease_until IS NULL) AND (status <> 'running' OR lease IS NOT NULL)",
+        name="brakeline_running_is_leased",
+    ),
+    _partial(
+        "brakeline_jobs_unsent", "pipeline", "due_at", where="status = 'queued' AND lane IS NULL"
+    ),
+    _partial("brakeline_jobs_live", "status", "pipeline", where="ended_at IS NULL"),
+    _partial("brakeline_jobs_leased", "pipeline", where="lease IS NOT NULL"),
+    _partial("brakeline_jobs_children", "parent_id", "ended_at", where="parent_id IS NOT NULL"),
+    _partial("brakeline_jobs_keyed", "supersede_key", where="supersede_key IS NOT NULL"),
+    _partial("brakeline_jobs_following", "follows", where="follows IS NOT NULL"),
+    Index("brakeline_jobs_newest", "created_at"),
+)
+
+receipts = Table(
+    "brakeline_receipts",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("job_id", Text, ForeignKey("brakeline_jobs.id"), nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("phase", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("worker", Text),
+    Column("started_at", Double, nullable=False),
+    Column("finished_at", Double),
+    Column("error", Text),
+    Column("traceback", Text),
+    Column("log", Text),
+    CheckConstraint(
+        f"outcome IN ({', '.join(repr(each.value) for each in Outcome)})"
+        " AND (outcome = 'running') = (finished_at IS NULL)",
+        name="brakeline_receipt_outcomes",
+    ),
+    Index("brakeline_receipts_of_job", "job_id"),
+    _partial("brakeline_one_open_receipt", "job_id", where="finished_at IS NULL", unique=True),
+)
+
+workers = Table(
+    "brakeline_workers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("machine", Text, nullable=False),
+    Column("one_shot", Boolean, nullable=False),
+    Column("draining", Boolean, nullable=False),
+    Column("concurrency", Integer, nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("alive_until", Double, nullable=False),
+    Column("serves", Text, nullable=False),  # JSON: pipeline name to its phases
+    Column("lanes", Text, nullable=False),  # JSON: the broker queues that it reads
+)
+
+pipelines = Table(
+    "brakeline_pipelines",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("policy", Text, nullable=False),  # as the newest standing worker defines it
+    Column("paused", Boolean, nullable=False),
+)
+
+ticks = Table(
+    "brakeline_ticks",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("last_at", Double, nullable=False),
+    Column("next_at", Double, nullable=False),
+)

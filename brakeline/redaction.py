@@ -1,0 +1,31 @@
+"""Keeps secrets out of logs, receipts and error messages."""
+
+import re
+from contextlib import suppress
+from urllib.parse import unquote
+
+from brakeline.errors import InvalidInput
+from brakeline.settings import settings
+
+MASK = "***"
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)([^\s/]{1,4096})@")
+# Masking a shorter secret would shred ordinary words, and the pattern of holes would give it away.
+_SHORTEST = 6
+
+
+def _secrets() -> list[str]:
+    found = []
+    with suppress(InvalidInput):  # broken settings must still be reportable
+        for secret in settings().secrets():
+            if "://" not in secret:
+                found.append(secret)
+            elif password := _URL_PASSWORD.search(secret):
+                found += [password[2], unquote(password[2])]
+    return sorted((secret for secret in found if len(secret) >= _SHORTEST), key=len, reverse=True)
+
+
+def redact(text: str) -> str:
+    """Mask each configured secret, and the password of any URL."""
+    for secret in _secrets():
+        text = text.replace(secret, MASK)
+    return _URL_PASSWORD.sub(rf"\1{MASK}@", text)

@@ -1,0 +1,67 @@
+"""Checks a payload against its pipeline's model: at submit, and again at the claim."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from brakeline.errors import InvalidInput
+from brakeline.ledger import storable
+
+
+@dataclass
+class Checking:
+    """A validator's `info.context`."""
+
+    at_submit: bool
+    remote: bool = False  # the request came over the network, so it may name nothing on this machine
+    local: bool = False  # set by a validator whose value is a path: the job then runs only on this machine
+
+
+def _validate(model: type[BaseModel], stored: str, checking: Checking, pipeline: str) -> BaseModel:
+    try:
+        return model.model_validate_json(stored, context=checking)
+    except ValidationError as error:
+        # Not pydantic's own text, which quotes the input and so could quote a secret.
+        problems = [
+            f"{'.'.join(map(str, each['loc'])) or 'payload'}: {each['msg'].removeprefix('Value error, ')}"
+            for each in error.errors()[:10]
+        ]
+        raise InvalidInput(f"invalid payload for {pipeline}: {'; '.join(problems)}") from None
+
+
+def _dump(value: BaseModel) -> Any:
+    return value.model_dump(mode="json", by_alias=True, round_trip=True)
+
+
+def to_store(pipeline: str, model: type[BaseModel] | None, payload: Any, checking: Checking) -> str:
+    """The JSON to keep: the model's own dump, with defaults filled and values normalised."""
+    if payload is None:
+        payload = {}
+    elif isinstance(payload, BaseModel):
+        payload = _dump(payload)
+    if model is not None:  # a model's fields may be given as dates, paths, UUIDs and the like
+        try:
+            payload = to_jsonable_python(payload)
+        except (PydanticSerializationError, ValueError) as error:
+            raise InvalidInput(f"the payload cannot be stored as JSON: {error}") from None
+    stored = storable.to_json(payload, "the payload", storable.PAYLOAD_BYTES)
+    if model is None:
+        return stored
+    value = _validate(model, stored, checking, pipeline)
+    stored = storable.to_json(_dump(value), "the payload", storable.PAYLOAD_BYTES)
+    if _validate(model, stored, Checking(at_submit=False), pipeline).model_dump() != value.model_dump():
+        raise InvalidInput(
+            f"the payload model of {pipeline} changes a value each time it is checked; make its validators "
+            "idempotent, and pass a secret's name rather than a Secret field"
+        )
+    return stored
+
+
+def from_store(pipeline: str, model: type[BaseModel] | None, stored: str) -> Any:
+    """What the first phase gets. The worker's model may be newer than the submitter's."""
+    if model is None:
+        return json.loads(stored)
+    return _dump(_validate(model, stored, Checking(at_submit=False), pipeline))

@@ -1,0 +1,95 @@
+"""Runs one claimed phase, and says what came of it."""
+
+import asyncio
+import inspect
+import itertools
+import json
+import traceback
+from typing import Any
+
+from brakeline.errors import InvalidInput, LedgerUnavailable, Refuse
+from brakeline.ledger import storable
+from brakeline.ledger.messages import lane_for
+from brakeline.ledger.rows import JobRow
+from brakeline.ledger.settling import Child, Deferred, Failed, FannedOut, Finished, Verdict
+from brakeline.ledger.words import Outcome
+from brakeline.pipeline import payloads, submission
+from brakeline.pipeline.context import Context
+from brakeline.pipeline.definition import Phase, Pipeline
+from brakeline.pipeline.signals import FanOut, Later
+
+# The first row that matches decides. Any other error is retried.
+CLASSES: tuple[tuple[type[BaseException], Outcome], ...] = (
+    (Later, Outcome.DEFERRED),
+    (LedgerUnavailable, Outcome.DEFERRED),  # an outage is not the job's fault, but max_waits still ends it
+    (Refuse, Outcome.REFUSED),
+    (InvalidInput, Outcome.REFUSED),
+    (SystemExit, Outcome.CRASHED),
+)
+
+
+def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context) -> Verdict:
+    if job.data is None:
+        data = payloads.from_store(pipeline.name, pipeline.payload, job.payload)
+    else:
+        data = json.loads(job.data)
+    result = phase.function(ctx, data)
+    if inspect.iscoroutine(result):
+        result = asyncio.run(result)
+    next_phase = pipeline.phase_after(phase.name)
+    if isinstance(result, FanOut):
+        return _fan_out(result, job, next_phase)
+    stored = storable.to_json(result, f"the result of phase {phase.name!r}", storable.RESULT_BYTES)
+    # A limited pipeline's next phase takes its turn with the jobs that wait for the slot.
+    lane = None if pipeline.limit else lane_for(pipeline.queue, job.owner, job.machine)
+    return Finished(stored, next_phase, lane)
+
+
+def _fan_out(fan: FanOut, job: JobRow, next_phase: str | None) -> FannedOut:
+    if job.depth >= storable.FAN_DEPTH:
+        raise Refuse(f"fan-outs are nested deeper than the limit of {storable.FAN_DEPTH}")
+    if isinstance(fan.payloads, str | bytes | dict):
+        raise Refuse(f"FanOut takes a list of payloads, not a {type(fan.payloads).__name__}")
+    given = list(itertools.islice(fan.payloads, storable.FAN_WIDTH + 1))
+    if len(given) > storable.FAN_WIDTH:
+        raise Refuse(f"a fan-out has at most {storable.FAN_WIDTH:,} children; put several items in each")
+    name = fan.pipeline.name if isinstance(fan.pipeline, Pipeline) else fan.pipeline
+    policy = submission.policy_of(name)
+    children, size = [], 0
+    for position, payload in enumerate(given):
+        try:
+            children.append(Child(*submission.check_payload(name, payload)))
+        except InvalidInput as error:
+            raise Refuse(f"child {position}: {error}") from None
+        size += len(children[-1].payload)
+        storable.check_size(size, "the list of the children's payloads", storable.FAN_BYTES)
+    carry = storable.to_json(fan.carry, "the fan-out's carry", storable.RESULT_BYTES)
+    return FannedOut(policy, children, next_phase, fan.partial, carry)
+
+
+def _describe(error: Any) -> str:
+    if isinstance(error, SystemExit):
+        return f"the phase called sys.exit({error.code!r})"
+    # `traceback` copes with an exception whose own __str__ raises.
+    summary = traceback.TracebackException(type(error), error, None, compact=True)
+    text = str(summary)
+    if text and isinstance(error, Refuse | InvalidInput | Later | LedgerUnavailable):
+        return text
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def trace(error: BaseException) -> str:
+    """The traceback from the phase's own frame on."""
+    frames = found = error.__traceback__
+    while found is not None:
+        if found.tb_frame.f_code is run_phase.__code__:
+            frames = found.tb_next
+        found = found.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames))
+
+
+def classify(error: BaseException, phase: Phase) -> Verdict:
+    outcome = next((outcome for kind, outcome in CLASSES if isinstance(error, kind)), Outcome.ERROR)
+    if outcome == Outcome.DEFERRED:
+        return Deferred(error.seconds if isinstance(error, Later) else 1, phase.max_waits, _describe(error))
+    return Failed(outcome, _describe(error), trace(error))

@@ -1,0 +1,121 @@
+"""Brakeline's Celery app: a guest that shares no name, queue or global with its host's."""
+
+from datetime import UTC, datetime
+from functools import cached_property, lru_cache
+from typing import Any
+
+import kombu
+from celery import Celery
+from celery.app.log import Logging
+from celery.backends.base import DisabledBackend
+
+from brakeline import beat_schedule
+from brakeline.ledger.messages import HOUSEKEEPING_LANE
+from brakeline.settings import Settings, settings
+
+PRIORITIES = range(10)
+FILE_TRANSPORT = "brakeline.tasks.file_broker:Transport"
+REDIS_TRANSPORT = "brakeline.tasks.redis_broker:Transport"
+
+
+class _Connection(kombu.Connection):
+    def ensure_connection(self, *args: Any, **options: Any) -> Any:
+        # kombu backs off to 30 s, which would leave a worker idle long after the broker is back.
+        return super().ensure_connection(*args, **{"interval_max": 2, **options})
+
+
+class _Logging(Logging):
+    def setup(self, loglevel: int | None = None, logfile: str | None = None, *_: Any, **__: Any) -> bool:
+        from brakeline import logs
+
+        logs.configure_once("debug" if loglevel == 10 else None, logfile)
+        return True
+
+
+class App(Celery):
+    log_cls = _Logging
+
+    def __init__(self, chosen: Settings) -> None:
+        super().__init__("brakeline", set_as_current=False, loader="app")
+        self.settings = chosen
+        self.conf.update(_configuration(chosen))
+        self.amqp.Connection = _Connection
+
+    def set_current(self) -> None:
+        """Never, so that `shared_task` and `current_app` keep meaning the host's app."""
+
+    # Celery lets CELERY_BROKER_URL and CELERY_RESULT_BACKEND overrule an app's own configuration.
+    def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
+        return self._connection(self.settings.broker_url or "filesystem://", **options)
+
+    connection_for_read = connection_for_write
+
+    def _get_backend(self) -> Any:
+        return DisabledBackend(app=self)
+
+    def _load_config(self) -> Any:
+        self.loader.read_configuration = lambda *_: None  # or CELERY_CONFIG_MODULE would be read
+        return super()._load_config()
+
+    @cached_property
+    def Worker(self) -> Any:
+        return self.subclass_with_self("brakeline.tasks.worker:Worker")
+
+
+def _broker(chosen: Settings) -> dict[str, Any]:
+    if chosen.embedded:
+        folder = {"folder": str(chosen.home / "broker"), "polling_interval": 0.05}
+        return {"broker_transport": FILE_TRANSPORT, "broker_transport_options": folder}
+    return {
+        "worker_disable_prefetch": True,
+        "broker_transport_options": {
+            # Without these, a paused Redis blocks a submit for ever.
+            "socket_timeout": 2,
+            "socket_connect_timeout": 2,
+            "socket_keepalive": True,
+            "priority_steps": list(PRIORITIES),
+            # The ledger sends again what is lost. Redis's own redelivery would add nothing, and its
+            # `unacked` keys are shared with every other Celery app on the server.
+            "ack_emulation": False,
+        },
+    }
+
+
+def _configuration(chosen: Settings) -> dict[str, Any]:
+    long_ago = datetime.fromtimestamp(0, UTC)  # so each entry ticks as beat starts
+    return {
+        **_broker(chosen),
+        "accept_content": ["json"],
+        "task_serializer": "json",
+        "task_ignore_result": True,
+        "task_acks_late": False,
+        "task_default_queue": HOUSEKEEPING_LANE,
+        "control_exchange": "brakeline",
+        "event_exchange": "brakeline.events",
+        "event_queue_prefix": "brakeline.events",
+        "broker_connection_retry_on_startup": True,
+        "broker_connection_max_retries": None,
+        "broker_channel_error_retry": True,
+        "worker_pool": "brakeline.tasks.pool:Pool",
+        "worker_consumer": "brakeline.tasks.consumer:Consumer",
+        "worker_concurrency": chosen.worker_concurrency,
+        "worker_prefetch_multiplier": 1,
+        "worker_enable_prefetch_count_reduction": False,
+        "worker_detect_quorum_queues": False,
+        "worker_cancel_long_running_tasks_on_connection_loss": False,
+        "worker_proc_alive_timeout": 30,  # a pool process connects to the ledger as it starts
+        "worker_send_task_events": True,
+        "worker_redirect_stdouts": False,
+        "beat_scheduler": "celery.beat:Scheduler",  # keeps no file: the ledger remembers the last round
+        "beat_schedule": {
+            entry.name: {"task": entry.task, "schedule": entry.tick_seconds, "last_run_at": long_ago}
+            for entry in beat_schedule.entries()
+        },
+    }
+
+
+_app_for = lru_cache(maxsize=1)(App)
+
+
+def app() -> App:
+    return _app_for(settings())

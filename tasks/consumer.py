@@ -1,0 +1,23 @@
+"""Celery's consumer, made to hand back a phase that this worker lacks instead of discarding it."""
+
+import logging
+from typing import Any
+
+from celery.worker import consumer
+
+from brakeline.ledger import ids
+
+log = logging.getLogger(__name__)
+
+
+class Consumer(consumer.Consumer):
+    def on_unknown_task(self, body: Any, message: Any, error: Exception) -> None:
+        # During a deploy, old and new workers share a queue.
+        message.ack()
+        (attempt_id, step), *_ = message.decode()
+        log.debug("handing back %s, which this worker does not have", message.headers["task"])
+        self.controller.station.wake_dispatcher(hand_back=(ids.original(attempt_id), int(step)))
+
+    def register_with_event_loop(self, hub: Any) -> None:
+        super().register_with_event_loop(hub)
+        hub.call_repeatedly(0.1, lambda: None)  # the loop sees a SIGTERM only when it wakes

@@ -1,0 +1,85 @@
+"""The base task. Each phase of each pipeline is one of these."""
+
+import logging
+import secrets
+import time
+from typing import Any
+
+from celery import Task
+
+from brakeline import logs
+from brakeline.errors import LedgerUnavailable
+from brakeline.ledger import claims, ids, leases, rows, settling
+from brakeline.ledger.rows import JobRow
+from brakeline.ledger.settling import Deferred, Finished, Verdict
+from brakeline.pipeline.definition import Phase, Pipeline
+from brakeline.settings import settings
+from brakeline.tasks import executor, publisher
+from brakeline.tasks.patience import through_outage
+from brakeline.tasks.slot import Run
+from brakeline.tasks.station import Station
+
+log = logging.getLogger(__name__)
+
+
+class RunFailed(Exception):
+    """Raised once the ledger has recorded the failure, so that Flower shows it as one."""
+
+
+class PhaseTask(Task):
+    station: Station
+    pipeline: Pipeline
+    phase: Phase
+    throws = (RunFailed,)
+    typing = False
+
+    def run(self, attempt_id: str, step: int) -> str:
+        job = self._claim(ids.original(attempt_id), step)
+        if job is None:
+            return "skipped: the message is stale or doubled, or a limit or a pause holds the job"
+        run = Run(job.id, job.root_id, job.lease, self.phase.timeout, time.monotonic())
+        here = executor.current(self.station)
+        with logs.about(rows.log_fields(job)), here.supervised(run):
+            log.info("phase started")
+            verdict = here.run(run, self.pipeline, self.phase, job)
+            # The settle applies the retry cap and the breaker, so no caller can skip them.
+            settled = through_outage(lambda: settling.settle(run.lease, verdict, here.log_tail()))
+            if settled is None:
+                leases.release(run.lease)
+                log.info("the run was not recorded: the job was cancelled, or the lease was lost")
+                raise RunFailed("the job was cancelled, or the lease was lost")
+        if settled.message:
+            publisher.publish([settled.message])
+        elif self._may_have_freed_work(job, verdict):
+            self.station.wake_dispatcher()
+        if settled.error is not None:
+            raise RunFailed(settled.error)
+        return "deferred" if isinstance(verdict, Deferred) else "ok"
+
+    def _claim(self, job_id: str, step: int) -> JobRow | None:
+        request = claims.Request(
+            job_id,
+            step,
+            self.pipeline.name,
+            self.phase.name,
+            self.station.worker.name,
+            secrets.token_hex(12),
+            settings().lease_seconds,
+            self.pipeline.limit,
+        )
+        try:
+            return claims.claim(request)
+        except LedgerUnavailable:  # it may have committed all the same
+            return through_outage(lambda: claims.recover(request) or claims.claim(request))
+
+    def _may_have_freed_work(self, job: JobRow, verdict: Verdict) -> bool:
+        alone = job.parent_id is None and self.pipeline.on_end is None and self.pipeline.limit is None
+        return not (alone and isinstance(verdict, Finished))
+
+
+def register(app: Any, station: Station) -> None:
+    for pipeline in station.pipelines.values():
+        for phase in pipeline.phases.values():
+            name = publisher.task_name(pipeline.name, phase.name)
+            bound = {"name": name, "station": station, "pipeline": pipeline, "phase": phase}
+            app.register_task(type(phase.name, (PhaseTask,), bound))

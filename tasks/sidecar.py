@@ -1,0 +1,148 @@
+"""The process beside each worker that holds its watchdog, lease keeper, dispatcher and housekeeper.
+
+It is outside both the phases' processes and Celery's event loop, so neither a phase that holds the GIL
+nor a broker that hangs can stop it. Its loops run for the worker's life, on purpose.
+"""
+
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import psutil
+
+from brakeline.errors import LedgerUnavailable
+from brakeline.ledger import connections, database, roster
+from brakeline.tasks import lease_keeper, process_tree, publisher
+from brakeline.tasks.dispatcher import Dispatcher
+from brakeline.tasks.housekeeping import Housekeeper
+from brakeline.tasks.station import Station, remove_tree
+from brakeline.tasks.watchdog import Watchdog
+
+log = logging.getLogger(__name__)
+
+DRAIN, HURRY, FINISH = signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM
+_LOOK = 0.05
+_LAST_CALL = 3.0  # past the shutdown budget, until whatever is left of the pool is killed
+
+
+class _Duties:
+    def __init__(self, station: Station, main: psutil.Process, budget: float) -> None:
+        self._station, self._main, self._budget = station, main, budget
+        self._watchdog = Watchdog(station.folder)
+        self._keeper = lease_keeper.LeaseKeeper(station, self._watchdog, self._main_is_responsive)
+        self._deadline = float("inf")
+        self._draining, self._done = threading.Event(), threading.Event()
+
+    def _main_is_responsive(self) -> bool:
+        return process_tree.is_alive(self._main) and self._main.status() != psutil.STATUS_STOPPED
+
+    def _repeat(self, name: str, action: Callable[[], None], pause: float, until: threading.Event) -> threading.Thread:
+        def loop() -> None:
+            trouble = None
+            while not until.is_set():
+                try:
+                    action()
+                    if trouble is not None:
+                        log.info("the %s is working again", name)
+                    trouble = None
+                except Exception as error:
+                    if type(error) is not trouble:  # a standing fault is logged once
+                        log.warning("the %s is held up: %s", name, error)
+                        log.debug("its traceback", exc_info=True)
+                    trouble = type(error)
+                until.wait(pause if trouble is None else max(pause, 0.5))
+
+        thread = threading.Thread(target=loop, name=name, daemon=True)
+        thread.start()
+        return thread
+
+    def _drain(self, seconds: float) -> None:
+        self._deadline = min(self._deadline, time.monotonic() + seconds)
+        self._keeper.draining = True
+        self._draining.set()
+
+    def run(self) -> None:
+        with suppress(LedgerUnavailable):
+            database.connect(1 if self._station.worker.one_shot else connections.POOL_SIZE)
+        dispatcher = Dispatcher(self._station, self._keeper.contact)
+        threads = [self._repeat("lease keeper", self._keeper.round, lease_keeper.TICK, self._done)]
+        self._repeat("dispatcher", dispatcher.round, 0, self._draining)
+        if not self._station.worker.one_shot:
+            housekeeper = Housekeeper(self._station, self._draining.is_set)
+            threads.append(self._repeat("housekeeper", housekeeper.serve, 0, self._draining))
+        self._watch()
+        self._done.set()
+        for thread in threads:
+            thread.join(_LAST_CALL)
+        self._leave()
+
+    def _watch(self) -> None:
+        main_is_done = False
+        while not main_is_done or (self._watchdog.busy and time.monotonic() < self._deadline + 2 * _LAST_CALL):
+            time.sleep(_LOOK / 5 if self._draining.is_set() else _LOOK)
+            for number in signal.sigpending() & {DRAIN, HURRY, FINISH}:
+                signal.sigwait({number})
+                self._drain(self._budget if number == DRAIN else 0)
+                main_is_done |= number == FINISH
+            if os.getppid() != self._main.pid:
+                main_is_done = True
+                self._drain(0)
+            self._watchdog.out_of_time = time.monotonic() >= self._deadline
+            self._watchdog.look()
+            if time.monotonic() >= self._deadline + _LAST_CALL:
+                self._watchdog.kill_pool()
+
+    def _leave(self) -> None:
+        worker = self._station.worker
+        with suppress(LedgerUnavailable):  # its leases and its row then expire instead
+            self._keeper.record_casualties()
+            roster.retire(worker.id)
+        if worker.one_shot:
+            publisher.drop_lane(worker.lanes[0])
+        database.disconnect()
+        remove_tree(self._station.folder)
+
+
+class Sidecar:
+    """The main process's handle on it."""
+
+    def __init__(self, station: Station, budget: float) -> None:
+        main = psutil.Process()
+        # It outlives the signals that stop the worker, and takes its own orders between two looks.
+        held = {DRAIN, HURRY, FINISH, signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, held)
+        self._pid = os.fork()
+        if self._pid == 0:
+            try:
+                _Duties(station, main, budget).run()
+                os._exit(0)
+            except BaseException:
+                log.exception("the watchdog failed")
+            finally:
+                os._exit(1)
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        self._finishing = False
+        self._waiter = threading.Thread(target=self._await_exit, args=(main,), daemon=True)
+        self._waiter.start()
+
+    def _await_exit(self, main: psutil.Process) -> None:
+        os.waitpid(self._pid, 0)
+        if not self._finishing:
+            log.critical("the watchdog died, so nothing would enforce a time limit; stopping this worker")
+            process_tree.kill(main.children())
+            os._exit(1)
+
+    def order(self, number: signal.Signals) -> None:
+        if self._waiter.is_alive():
+            with suppress(ProcessLookupError):
+                os.kill(self._pid, number)
+
+    def finish(self) -> None:
+        self._finishing = True
+        self.order(FINISH)
+        self._waiter.join(5 * _LAST_CALL)
+        self.order(signal.SIGKILL)

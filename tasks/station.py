@@ -1,0 +1,90 @@
+"""What the processes of one worker share: who it is, its folder, and a line to its dispatcher."""
+
+import fcntl
+import json
+import os
+import secrets
+import shutil
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from brakeline.errors import InvalidInput
+from brakeline.ledger import roster
+from brakeline.ledger.messages import lane_for
+from brakeline.ledger.outbox import Route
+from brakeline.pipeline import registry
+from brakeline.pipeline.definition import Pipeline
+from brakeline.settings import settings
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+def _on_queues(queues: Sequence[str]) -> dict[str, Pipeline]:
+    known = registry.everything()
+    names = {pipeline.queue for pipeline in known.values()}
+    # `celery worker -Q` takes the broker's name for a queue.
+    wanted = {queue if queue in names else queue.removeprefix(lane_for("")) for queue in queues}
+    if unknown := wanted - names:
+        raise InvalidInput(f"there is no queue {min(unknown)!r}; the known ones are: {', '.join(sorted(names))}")
+    return {name: pipeline for name, pipeline in known.items() if not wanted or pipeline.queue in wanted}
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove a folder even if a run left read-only folders in it."""
+    if not folder.exists():
+        return
+    shutil.rmtree(folder, ignore_errors=True)
+    pending = [folder]
+    while pending:
+        with suppress(OSError):
+            inner = pending.pop()
+            inner.chmod(0o700)
+            pending += [each for each in inner.iterdir() if each.is_dir() and not each.is_symlink()]
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def describe(name: str, concurrency: int, queues: Sequence[str], one_shot_id: str | None) -> roster.Worker:
+    pipelines = _on_queues(queues)
+    machines = [None] if settings().embedded else [None, settings().machine]
+    return roster.Worker(
+        one_shot_id or new_id(),
+        name,
+        settings().machine,
+        one_shot=one_shot_id is not None,
+        concurrency=concurrency,
+        serves={name: list(pipeline.phases) for name, pipeline in pipelines.items()},
+        lanes=sorted({lane_for(each.queue, one_shot_id, at) for each in pipelines.values() for at in machines}),
+    )
+
+
+class Station:
+    def __init__(self, worker: roster.Worker) -> None:
+        self.worker = worker
+        self.main_pid = os.getpid()
+        self.pipelines = {name: each for name, each in registry.everything().items() if name in worker.serves}
+        self.routes = {name: Route(each.queue, each.limit) for name, each in self.pipelines.items()}
+        self.folder = settings().home / "workers" / self.worker.id
+        self.inbox, self._outbox = socket.socketpair(type=socket.SOCK_DGRAM)
+        self._outbox.setblocking(False)
+
+    def open_folder(self) -> None:
+        """Make this worker's folder, and remove those of workers that were killed."""
+        self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (self.folder.parent / ".lock").open("w") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            for other in self.folder.parent.glob("[!.]*"):
+                with suppress(OSError), (other / "alive").open("a") as mark:
+                    fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    remove_tree(other)
+            self.folder.mkdir()
+            self._mark = (self.folder / "alive").open("w")  # locked for as long as any of its processes lives
+            fcntl.flock(self._mark, fcntl.LOCK_EX)
+
+    def wake_dispatcher(self, hand_back: tuple[str, int] | None = None) -> None:
+        """Only ever a short cut: the dispatcher finds the same work by itself, a little later."""
+        with suppress(OSError):
+            self._outbox.send(json.dumps(hand_back).encode())

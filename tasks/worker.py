@@ -1,0 +1,122 @@
+"""The Celery worker, however it is started: `brakeline worker`, `celery worker` or a one-shot."""
+
+import logging
+import os
+import signal
+import socket
+from contextlib import suppress
+from typing import Any
+
+import billiard
+import kombu
+from celery import _state, signals
+from celery.apps import worker
+from celery.concurrency import get_implementation, prefork
+from celery.utils.nodenames import default_nodename
+from celery.utils.text import str_to_list
+from celery.worker import state
+
+from brakeline import settings
+from brakeline.errors import InvalidInput, LedgerUnavailable
+from brakeline.ledger import database, roster
+from brakeline.pipeline import submission
+from brakeline.tasks import executor, phase_task, sidecar
+from brakeline.tasks.celery_app import REDIS_TRANSPORT
+from brakeline.tasks.pool import Pool
+from brakeline.tasks.station import Station, describe
+
+log = logging.getLogger(__name__)
+
+
+def _node_name(given: str | None) -> str:
+    # Celery's default is one name a machine, under which Flower would merge two workers.
+    if given is None or given == default_nodename(None):
+        return f"brakeline-{os.getpid()}@{socket.gethostname()}"
+    return given
+
+
+class Worker(worker.Worker):
+    def __init__(
+        self,
+        hostname: str | None = None,
+        queues: Any = None,
+        pool_cls: Any = None,
+        one_shot_id: str | None = None,
+        **options: Any,
+    ) -> None:
+        chosen = settings.pin()
+        self.app.log.setup(options.get("loglevel"), options.get("logfile"))
+        if not issubclass(get_implementation(pool_cls or Pool), prefork.TaskPool):
+            raise InvalidInput("Brakeline needs the prefork pool: no other lets it kill one overdue phase")
+        self.app.loader.init_worker()  # sets Django up, if it is in use, before a pipeline imports a model
+        concurrency = str(options.get("concurrency") or "")
+        options["concurrency"] = int(concurrency) if concurrency.isdigit() else chosen.worker_concurrency
+        self.station = Station(
+            describe(_node_name(hostname), options["concurrency"], str_to_list(queues) or (), one_shot_id)
+        )
+        self._shutdown_seconds = 0 if one_shot_id else chosen.shutdown_seconds
+        self._hosts_default_app = _state.default_app
+        self._configure(embedded=chosen.embedded)
+        options |= {"quiet": True, "without_mingle": True, "without_gossip": True, "pool_cls": Pool}
+        super().__init__(hostname=self.station.worker.name, queues=list(self.station.worker.lanes), **options)
+        _state.set_default_app(self._hosts_default_app)
+
+    def _configure(self, embedded: bool) -> None:
+        billiard.set_start_method("fork", force=True)  # the pool inherits pipelines that no import would find
+        Pool.Pool.station = self.station
+        phase_task.register(self.app, self.station)
+        signals.worker_process_init.connect(self._in_new_pool_process, weak=False)
+        for lane in self.station.worker.lanes:
+            self.app.amqp.queues.add(kombu.Queue(lane, no_declare=True))
+        if not embedded:
+            self.app.conf.broker_transport = REDIS_TRANSPORT
+        if self.station.worker.one_shot:
+            self.app.conf.worker_enable_remote_control = False
+
+    def _in_new_pool_process(self, **_: Any) -> None:
+        _state.set_default_app(self._hosts_default_app)
+        signal.set_wakeup_fd(-1)
+        executor.current(self.station)
+        with suppress(LedgerUnavailable):
+            database.connect()
+
+    def start(self) -> None:
+        me = self.station.worker
+        policies = [submission.policy_of(name) for name in me.serves]  # refuses an unknown `on_end` now
+        if not me.one_shot:
+            roster.record_pipelines(policies)
+        roster.heartbeat(me, settings.settings().lease_seconds)
+        database.disconnect()  # the main process needs the ledger no more
+        self.station.open_folder()
+        self._sidecar = sidecar.Sidecar(self.station, self._shutdown_seconds)
+        try:
+            super().start()
+        finally:
+            self._sidecar.finish()
+            log.info("worker %s stopped", me.name)
+
+    def on_consumer_ready(self, consumer: Any) -> None:
+        super().on_consumer_ready(consumer)
+        me = self.station.worker
+        log.info("worker %s is ready, with %d slots for: %s", me.name, me.concurrency, ", ".join(me.serves))
+
+    def install_platform_tweaks(self, worker: Any) -> None:
+        if not self.station.worker.one_shot:
+            super().install_platform_tweaks(worker)
+        signal.signal(signal.SIGTERM, self._on_stop_signal)
+        signal.signal(signal.SIGINT, self._on_stop_signal)
+
+    def _on_stop_signal(self, number: int, _frame: object) -> None:
+        """Take no more work and let running phases finish. A second Ctrl-C cuts them short."""
+        if os.getpid() != self.station.main_pid:  # a pool process that has not yet set its own handlers
+            os._exit(0)
+        again = number == signal.SIGINT and state.should_stop is not None
+        self._sidecar.order(sidecar.HURRY if again else sidecar.DRAIN)
+        state.should_stop = 0
+
+    def on_close(self) -> None:
+        """Called however the worker is stopping, `celery control shutdown` included."""
+        self._sidecar.order(sidecar.DRAIN)
+        if running := len(state.active_requests):
+            log.info("stopping: %d running phase(s) have %d s to finish", running, self._shutdown_seconds)
+        super().on_close()

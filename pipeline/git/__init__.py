@@ -1,0 +1,1 @@
+"""Git access: local repositories are read in place, remote ones through this worker's own mirrors."""

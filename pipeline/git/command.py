@@ -1,0 +1,137 @@
+"""Run the `git` command so that it never prompts, never hangs, and never sees a secret as an argument."""
+
+import contextlib
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+
+from brakeline.errors import BrakelineError, InvalidInput, Refuse
+from brakeline.pipeline.git.locations import SCHEMES
+from brakeline.redaction import redact
+from brakeline.settings import settings
+
+LOCAL_SECONDS = 120.0
+NETWORK_SECONDS = 900.0
+
+_PERMANENT = re.compile(
+    r"authentication failed|could not read (username|password)|permission denied|host key verification"
+    r"|not a git repository|does not appear to be a git repository|repository .*not found"
+    r"|returned error: 40[134]|not exported|dubious ownership",
+    re.IGNORECASE,
+)
+# Git sets these for its hooks. Inherited, they would point every command at the caller's repository.
+_INHERITED = (
+    "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_NAMESPACE", "GIT_TRACE", "GIT_CURL_VERBOSE", "BRAKELINE_",
+)  # fmt: skip
+# A repository's own configuration must not get to run a program on the worker.
+_NO_PROGRAMS = ("-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
+_HELPER = """!f() { test "$1" = get && printf 'username=%s\\npassword=%s\\n' "$LOGIN_NAME" "$LOGIN_TOKEN"; }; f"""
+
+
+class GitFailed(BrakelineError):
+    """Git failed for a reason that may pass, such as a host that is down."""
+
+
+def git(
+    *args: str,
+    cwd: Path,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    timeout: float = LOCAL_SECONDS,
+) -> bytes:
+    """Git's output. Raises Refuse when trying again cannot help, and GitFailed otherwise."""
+    done = attempt(*args, cwd=cwd, stdin=stdin, env=env, timeout=timeout)
+    if done.returncode == 0:
+        return done.stdout
+    said = " ".join(done.stderr.decode(errors="replace").split())
+    if env and (token := env.get("LOGIN_TOKEN")):
+        said = said.replace(token, "***")
+    error = Refuse if _PERMANENT.search(said) else GitFailed
+    raise error(f"git {args[0]} failed: {redact(said)[-1000:]}")
+
+
+def attempt(
+    *args: str,
+    cwd: Path,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    timeout: float = LOCAL_SECONDS,
+) -> subprocess.CompletedProcess[bytes]:
+    """Run git where a non-zero exit is an answer rather than a failure."""
+    command = ["git", "-C", str(cwd), *_NO_PROGRAMS, *args]
+    pipe = subprocess.PIPE
+    try:
+        process = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=pipe, env={**_environment(), **(env or {})}
+        )
+    except FileNotFoundError:
+        raise Refuse("the `git` command is not installed on this worker") from None
+    with process:
+        try:
+            output, errors = process.communicate(stdin, timeout)
+        except subprocess.TimeoutExpired:
+            raise GitFailed(f"git {args[0]} did not finish within {timeout:g} s") from None
+        finally:
+            if process.poll() is None:
+                _kill_tree(process.pid)
+    return subprocess.CompletedProcess(command, process.returncode, output, errors)
+
+
+def login(url: str, credential: str | None) -> dict[str, str]:
+    """The environment with which git logs in to `url` using the credential of that name on this worker."""
+    if credential is None:
+        return {}
+    held = settings().credential(credential)
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https"):
+        if held.ssh_key is None:
+            raise InvalidInput(f"the credential {credential!r} has no SSH key, which {url} needs")
+        return {"GIT_SSH_COMMAND": f"{_ssh()} -o IdentitiesOnly=yes -i {shlex.quote(str(held.ssh_key))}"}
+    if held.token is None:
+        raise InvalidInput(f"the credential {credential!r} has no token, which {url} needs")
+    if parts.scheme == "http" and parts.hostname not in ("localhost", "127.0.0.1", "::1"):
+        raise InvalidInput(f"a token is not sent unencrypted to {url}; use https://")
+    # The empty helper drops the user's own, one of which might save the token to disk. Ours answers for
+    # this host alone, so a redirect gets nothing.
+    helpers = {"credential.helper": "", f"credential.{parts.scheme}://{parts.netloc}.helper": _HELPER}
+    env = {"LOGIN_NAME": held.username or "x-access-token", "LOGIN_TOKEN": held.token}
+    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    for number, (key, value) in enumerate(helpers.items(), first):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return env | {"GIT_CONFIG_COUNT": str(first + len(helpers))}
+
+
+def _ssh() -> str:
+    return f"{os.environ.get('GIT_SSH_COMMAND') or 'ssh'} -o BatchMode=yes -o ConnectTimeout=30"
+
+
+def _environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith(_INHERITED)} | {
+        "LC_ALL": "C",
+        "GIT_ALLOW_PROTOCOL": ":".join(SCHEMES),
+        "GIT_ASKPASS": "",
+        "GIT_HTTP_LOW_SPEED_LIMIT": "1",
+        "GIT_HTTP_LOW_SPEED_TIME": "120",
+        "GIT_LFS_SKIP_SMUDGE": "1",
+        "GIT_OPTIONAL_LOCKS": "0",
+        "GIT_SSH_COMMAND": _ssh(),
+        "GIT_TERMINAL_PROMPT": "0",
+        "GCM_INTERACTIVE": "never",
+        "SSH_ASKPASS_REQUIRE": "never",
+    }
+
+
+def _kill_tree(pid: int) -> None:
+    # Git stays in the phase's process group, so that whatever ends the phase ends git too.
+    with contextlib.suppress(psutil.NoSuchProcess):
+        root = psutil.Process(pid)
+        for process in [root, *root.children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()

@@ -1,0 +1,124 @@
+"""The fingerprints of all the files in a scan, joined into one set of arrays."""
+
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from brakeline.pipeline.scan import fingerprint
+from brakeline.pipeline.scan.arrays import Integers, RangeHasher
+from brakeline.pipeline.scan.fingerprint import FUNCTION, STATEMENT, Sections
+from brakeline.pipeline.scan.inventory import File
+from brakeline.pipeline.scan.languages import BY_NAME
+from brakeline.pipeline.scan.tokens import BARRIER, CALLED, END, LITERAL, MEMBER, VARIABLE
+
+_ROLES = np.zeros(256, np.uint8)
+_ROLES[[VARIABLE, CALLED]] = _ROLES[MEMBER:] = VARIABLE
+_ROLES[LITERAL] = LITERAL
+
+
+class Span(NamedTuple):
+    """A run of statements, numbered across the whole corpus. `end` is exclusive."""
+
+    start: int
+    end: int
+
+
+class Corpus:
+    """Statements, tokens and functions are each numbered from 0 across all files, in the files' order."""
+
+    def __init__(self, files: Sequence[File], parts: Sequence[Sections]) -> None:
+        self.files = files
+        self.lines = [part.lines for part in parts]
+        self._compressed = [bytes(part.details) for part in parts]
+        self._details: dict[int, fingerprint.Details] = {}
+        self.signs = b"".join(part.signs for part in parts)
+        self.words = np.frombuffer(b"".join(part.words for part in parts), "<u4")
+        statements = np.frombuffer(b"".join(part.statements for part in parts), STATEMENT)
+        functions = np.frombuffer(b"".join(part.functions for part in parts), FUNCTION)
+
+        statement_counts = np.array([len(part.statements) for part in parts], np.int64) // STATEMENT.itemsize
+        function_counts = np.array([len(part.functions) for part in parts], np.int64) // FUNCTION.itemsize
+        self.file_starts = _offsets(statement_counts)
+        self.file_of = np.repeat(np.arange(len(parts)), statement_counts)
+        self.token_starts = _offsets(statements["length"].astype(np.int64))
+        self.first_lines = statements["first_line"].astype(np.int64)
+        self.last_lines = statements["last_line"].astype(np.int64)
+        self.first_signs = np.frombuffer(self.signs, np.uint8)[self.token_starts[:-1]]
+        self.tokens_before = self.token_starts - _offsets((self.first_signs == END).astype(np.int64))
+        """Like `token_starts`, but counting only tokens that are written in the file."""
+
+        # Nothing matches across languages, an ignored region or the end of a file.
+        families = [zlib.crc32(BY_NAME[file.language].family.encode()) for file in files]
+        self.families = np.array(families, np.uint64)[self.file_of]
+        self.shapes = statements["shape"] + self.families
+        self.texts = statements["text"] + self.families
+        self.barriers = np.flatnonzero(self.first_signs == BARRIER)
+        self.shapes[self.barriers] = self.texts[self.barriers] = self.barriers
+        self.shape_of, self.text_of = RangeHasher(self.shapes), RangeHasher(self.texts)
+
+        first_function = _offsets(function_counts)[:-1]
+        first_statement = np.repeat(self.file_starts[:-1], function_counts)
+        self.function_starts = functions["start"] + first_statement
+        self.function_ends = functions["end"] + first_statement
+        self.function_names = functions["name"]
+        self.sketches = functions["sketch"]
+        self.function_parents = _shifted(functions["parent"], np.repeat(first_function, function_counts))
+        self.function_of = _shifted(statements["function"], first_function[self.file_of])
+
+    def tokens(self, span: Span) -> int:
+        return int(self.tokens_before.item(span.end) - self.tokens_before.item(span.start))
+
+    def token_range(self, span: Span) -> slice:
+        return slice(self.token_starts.item(span.start), self.token_starts.item(span.end))
+
+    def same_outline(self, left: Span, right: Span) -> bool:
+        """Whether the two differ in nothing but identifiers and literals."""
+        ours, theirs = self.token_range(left), self.token_range(right)
+        if ours.stop - ours.start != theirs.stop - theirs.start:
+            return False
+        differing = (self.words[ours] != self.words[theirs]).nonzero()[0]
+        signs = np.frombuffer(self.signs, np.uint8)
+        a, b = _ROLES[signs[differing + ours.start]], _ROLES[signs[differing + theirs.start]]
+        return bool(a.all() and (a == b).all())
+
+    def line_range(self, span: Span) -> tuple[int, int]:
+        return self.first_lines.item(span.start), self.last_lines.item(span.end - 1)
+
+    def file(self, span: Span) -> File:
+        return self.files[self.file_of.item(span.start)]
+
+    def spelling(self, span: Span, word: int) -> str:
+        """The text of a word that occurs in the span's file."""
+        return self._opened(span).spellings[word].decode(errors="ignore")
+
+    def token_line(self, span: Span, token: int) -> int:
+        first = self.token_starts.item(self.file_starts.item(self.file_of.item(span.start)))
+        return int(self._opened(span).token_lines.item(token - first))
+
+    def function_name(self, span: Span) -> str | None:
+        """The name of the innermost named function that holds all of the span."""
+        function = self.function_of.item(span.start)
+        while function >= 0:
+            name = self.function_names.item(function)
+            if name and self.function_ends.item(function) >= span.end:
+                return self.spelling(span, name)
+            function = self.function_parents.item(function)
+        return None
+
+    def _opened(self, span: Span) -> fingerprint.Details:
+        file = self.file_of.item(span.start)
+        if file not in self._details:
+            self._details[file] = fingerprint.details(self._compressed[file])
+        return self._details[file]
+
+
+def _offsets(counts: Integers) -> Integers:
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def _shifted(numbers: Integers, offsets: Integers) -> Integers:
+    return np.where(numbers < 0, -1, numbers + offsets)

@@ -1,0 +1,108 @@
+"""Match a plan's files and assemble the result: totals, gates, groups and what was left out."""
+
+import json
+import posixpath
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from typing import Any
+
+from brakeline.pipeline.scan import cache, groups, limits
+from brakeline.pipeline.scan.baseline import new_places
+from brakeline.pipeline.scan.corpus import Corpus
+from brakeline.pipeline.scan.inventory import shown
+from brakeline.pipeline.scan.matching import Criteria, find_copies
+from brakeline.pipeline.scan.plan import Plan
+
+Json = dict[str, Any]
+
+_HOTSPOTS = 40
+
+
+def findings(plan: Plan) -> Json:
+    """The report, but for the code."""
+    wanted = plan.options.model_dump(include={option.name for option in fields(Criteria)}, exclude_none=True)
+    criteria = Criteria(**wanted)
+    corpus, left_out = cache.load(plan)
+    found = find_copies(corpus, criteria)
+    new = None
+    if plan.options.baseline:
+        new = new_places(corpus, found, cache.load(plan, baseline=True)[0], criteria)
+    names = [shown(each.repository.name) for each in plan.sources]
+    duplicated = groups.duplicated_lines(corpus, found)
+    summary = _totals(corpus.lines, duplicated) | {
+        "groups": len(found),
+        "skipped": plan.skipped_count + len(left_out),
+        "unread_languages": plan.unread,
+    }
+    if new is not None:
+        summary["new_groups"] = sum(any(span in new for span in copies.spans) for copies in found)
+    unreachable = [(repo, "", each.error) for repo, each in enumerate(plan.sources) if each.error]
+    skipped = sorted([*unreachable, *left_out, *map(tuple, plan.skipped)][: limits.LISTED_SKIPS])
+    return {
+        "summary": summary,
+        "gates": _gates(plan, summary),
+        "options": asdict(criteria) | {"kinds": sorted(set(criteria.kinds)), "baseline": plan.options.baseline},
+        "repos": _repos(plan, corpus, duplicated),
+        "folders": _folders(corpus, duplicated, names),
+        "groups": _fitting(groups.describe(corpus, found, names, new), limits.GROUP_BYTES),
+        "skipped": _fitting(
+            [{"repo": names[repo], "path": shown(path), "reason": shown(why)} for repo, path, why in skipped],
+            limits.SKIP_BYTES,
+        ),
+    }
+
+
+def _totals(lines: Sequence[int], duplicated: Sequence[int]) -> Json:
+    total, copied = sum(lines), sum(duplicated)
+    percent = round(100 * copied / total, 2) if total else 0.0
+    return {"files": len(lines), "lines": total, "duplicated_lines": copied, "percent": percent}
+
+
+def _totals_of(corpus: Corpus, duplicated: Sequence[int], files: Sequence[int]) -> Json:
+    return _totals([corpus.lines[file] for file in files], [duplicated[file] for file in files])
+
+
+def _repos(plan: Plan, corpus: Corpus, duplicated: Sequence[int]) -> list[Json]:
+    files = defaultdict(list)
+    for number, file in enumerate(corpus.files):
+        files[file.repo].append(number)
+    return [
+        {"name": shown(each.repository.name), "commit": each.commit, "error": each.error and shown(each.error)}
+        | _totals_of(corpus, duplicated, files[repo])
+        for repo, each in enumerate(plan.sources)
+    ]
+
+
+def _folders(corpus: Corpus, duplicated: Sequence[int], names: Sequence[str]) -> list[Json]:
+    """The folders that hold the most duplicated lines, counting the files directly in each."""
+    files = defaultdict(list)
+    for number, file in enumerate(corpus.files):
+        files[file.repo, posixpath.dirname(file.path) or "."].append(number)
+    folders = [
+        {"repo": names[repo], "path": shown(path)} | _totals_of(corpus, duplicated, numbers)
+        for (repo, path), numbers in files.items()
+    ]
+    folders.sort(key=lambda folder: -folder["duplicated_lines"])
+    return [folder for folder in folders[:_HOTSPOTS] if folder["duplicated_lines"]]
+
+
+def _gates(plan: Plan, summary: Json) -> list[Json]:
+    gates = []
+    if (limit := plan.options.fail_over) is not None:
+        over = 100 * summary["duplicated_lines"] > limit * summary["lines"]
+        message = f"{summary['percent']:g}% of lines are duplicated; the limit is {limit:g}%"
+        gates.append({"name": "fail_over", "passed": not over, "message": message})
+    if plan.options.fail_on_new:
+        message = f"groups with a copy that is new since {plan.options.baseline}: {summary['new_groups']}"
+        gates.append({"name": "fail_on_new", "passed": not summary["new_groups"], "message": message})
+    # A gate that passed on part of the code would vouch for the rest.
+    if gates and (missed := sum(each.error is not None for each in plan.sources)):
+        gates.append({"name": "complete", "passed": False, "message": f"repositories not read: {missed}"})
+    return gates
+
+
+def _fitting(entries: list[Json], room: int) -> list[Json]:
+    while (size := len(json.dumps(entries))) > room:
+        entries = entries[: int(len(entries) * 0.95 * room / size)]
+    return entries

@@ -1,0 +1,18 @@
+"""A scan's result in each output format. Every one is drawn from the stored JSON alone."""
+
+import importlib
+import json
+from typing import Any
+
+from brakeline.errors import InvalidInput
+
+FORMATS = ("text", "json", "html", "markdown", "sarif")
+
+
+def render(report: dict[str, Any], format: str) -> str:
+    if format not in FORMATS:
+        raise InvalidInput(f"unknown format {format!r}; the formats are {', '.join(FORMATS)}")
+    if format == "json":
+        return json.dumps(report) + "\n"
+    rendered: str = importlib.import_module(f"{__name__}.{format}").render(report)
+    return rendered

@@ -1,0 +1,69 @@
+"""The report as SARIF 2.1.0: one result a group, with its other copies as related locations."""
+
+import json
+import re
+from importlib.metadata import version
+from urllib.parse import quote
+
+from brakeline.pipeline.scan.formats import wording
+from brakeline.pipeline.scan.formats.wording import Json
+
+_RULES = {
+    "exact": "Code that is repeated, apart from layout and comments",
+    "renamed": "Code that is repeated with other names or values",
+    "near": "A function that is repeated with statements added, removed or changed",
+}
+_RELATED = 100
+
+
+def render(report: Json) -> str:
+    bases = {repo["name"]: f"REPO{number}" for number, repo in enumerate(report["repos"], 1)}
+    if len(bases) == 1:
+        bases = dict.fromkeys(bases, "%SRCROOT%")
+    rules = [{"id": f"duplicate-{kind}", "shortDescription": {"text": text}} for kind, text in _RULES.items()]
+    notes = [{"level": "warning", "message": _message(note)} for note in wording.caveats(report)]
+    run = {
+        "tool": {"driver": {"name": "Brakeline", "version": version("brakeline"), "rules": rules}},
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notes}],
+        "originalUriBaseIds": {base: {"description": _message(name)} for name, base in bases.items()},
+        "results": [_result(report, group, bases) for group in report["groups"]],
+    }
+    schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}) + "\n"
+
+
+def _result(report: Json, group: Json, bases: dict[str, str]) -> Json:
+    # The annotation belongs on the copy that a change brought.
+    first, *others = sorted(group["members"], key=lambda member: not member.get("new"))
+    sentences = [f"{wording.title(group)}, also at {wording.place(report, others[0])}."]
+    sentences += [wording.advice(group), wording.risk(group)]
+    sentences += [
+        f"Differs in {each['kind']}: {each['first_text'] or 'nothing'} / {each['text'] or 'nothing'}."
+        for each in group["differences"][:3]
+    ]
+    result = {
+        "ruleId": f"duplicate-{group['kind']}",
+        "level": "warning",
+        "message": _message(" ".join(sentences)),
+        "locations": [_location(first, bases)],
+        "relatedLocations": [
+            {"id": number, **_location(member, bases)} for number, member in enumerate(others[:_RELATED], 1)
+        ],
+        "partialFingerprints": {"brakelineGroup/v1": group["id"]},
+        "properties": {name: group[name] for name in ("similarity", "tokens", "impact")},
+    }
+    if "new" in group:
+        result["baselineState"] = "new" if group["new"] else "unchanged"
+    return result
+
+
+def _location(member: Json, bases: dict[str, str]) -> Json:
+    artifact = {"uri": quote(member["path"]), "uriBaseId": bases[member["repo"]]}
+    region = {"startLine": member["start_line"], "endLine": member["end_line"]}
+    return {"physicalLocation": {"artifactLocation": artifact, "region": region}}
+
+
+def _message(text: str) -> Json:
+    """In a SARIF message, brackets make links and braces make placeholders."""
+    plain = re.sub(r"[\\\[\]]", r"\\\g<0>", wording.printable(text))
+    return {"text": plain.replace("{", "{{").replace("}", "}}")}

@@ -1,0 +1,77 @@
+"""Sentences that every format says the same way."""
+
+import re
+from collections import Counter
+from typing import Any
+
+Json = dict[str, Any]
+
+# Control characters would drive a terminal, and the bidirectional ones reorder what a reader sees.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def counted(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def headline(report: Json) -> str:
+    summary = report["summary"]
+    return (
+        f"{counted(summary['groups'], 'group')} of copies in {counted(summary['files'], 'file')}: "
+        f"{summary['duplicated_lines']:,} of {counted(summary['lines'], 'line')} ({summary['percent']:g}%)"
+    )
+
+
+def title(group: Json) -> str:
+    alike = f", {int(group['similarity'] * 100)}% alike" if group["similarity"] < 1 else ""
+    new = "new, " if group.get("new") else ""
+    return f"{new}{group['copies']:,} {group['kind']} copies of {group['tokens']:,} tokens{alike}"
+
+
+def where(report: Json, entry: Json) -> str:
+    """A path, after its repository's name when the scan had several."""
+    return str(f"{entry['repo']}:{entry['path']}" if len(report["repos"]) > 1 else entry["path"])
+
+
+def place(report: Json, member: Json) -> str:
+    return f"{where(report, member)}:{member['start_line']}-{member['end_line']}"
+
+
+def advice(group: Json) -> str:
+    suggestion = group["suggestion"]
+    return f"{suggestion['text']} Saves about {counted(suggestion['lines_saved'], 'line')}."
+
+
+def risk(group: Json) -> str:
+    return f"{group['suggestion']['risk'].capitalize()} risk. {group['suggestion']['why']}"
+
+
+def caveats(report: Json) -> list[str]:
+    """Whatever makes the report less than the whole picture."""
+    summary = report["summary"]
+    notes = [f"Not scanned: {repo['name']}: {repo['error']}" for repo in report["repos"] if repo["error"]]
+    if summary["skipped"]:
+        reasons = Counter(skip["reason"].split(" as ")[0] for skip in report["skipped"] if skip["path"])
+        if unlisted := summary["skipped"] - reasons.total():
+            reasons["not listed"] = unlisted
+        listed = ", ".join(f"{reason} ({count:,})" for reason, count in reasons.most_common())
+        notes.append(f"Skipped {counted(summary['skipped'], 'file')}: {listed}.")
+    if unread := summary["unread_languages"]:
+        listed = ", ".join(f"{language} ({count:,})" for language, count in unread.items())
+        notes.append(f"{counted(sum(unread.values()), 'file')} in languages that are not read: {listed}.")
+    if len(report["groups"]) < summary["groups"]:
+        notes.append(f"The report lists only the {len(report['groups']):,} largest groups.")
+    return notes
+
+
+def verdict(gate: Json) -> str:
+    return f"Gate {'passed' if gate['passed'] else 'FAILED'}: {gate['message']}."
+
+
+def leading(report: Json, count: int) -> list[Json]:
+    """The groups for a format that shows only some: new ones first, since they are what fails a gate."""
+    return sorted(report["groups"], key=lambda group: not group.get("new"))[:count]

@@ -1,0 +1,155 @@
+"""Decide which files of each repository are scanned, and why the others are not."""
+
+import hashlib
+import os
+import re
+import stat
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import pathspec
+
+from brakeline.errors import Refuse
+from brakeline.pipeline.git.store import Store, layout, work_tree_paths
+from brakeline.pipeline.scan import limits
+from brakeline.pipeline.scan.folders import folder_paths
+from brakeline.pipeline.scan.languages import BY_SUFFIX, UNREAD, suffix_of
+
+_BY_PATH = {
+    "vendored": re.compile(
+        r"(?:^|/)(?:node_modules|bower_components|_?vendor(?:ed)?|third[_-]?party|3rdparty|site-packages"
+        r"|\.venv|\.tox|\.yarn|Pods)/"
+    ),
+    "minified": re.compile(r"[.-]min\.[cm]?js$|\.bundle\.js$"),
+    "generated": re.compile(
+        r"(?:_pb2(?:_grpc)?\.py|\.pb\.(?:go|cc|h)|[._]generated\.\w+|\.(?:g|[dD]esigner)\.cs)$"
+        r"|(?:^|/)__generated__/"
+    ),
+}
+_ANY_BY_PATH = re.compile("|".join(pattern.pattern for pattern in _BY_PATH.values()))
+
+
+class File(NamedTuple):
+    repo: int
+    path: str
+    language: str
+    content: str
+    """The id that git gives this content."""
+    size: int
+
+
+def content_id(content: bytes) -> str:
+    """Git's own id for a file, so that a folder, a work tree and a commit all share one cache."""
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
+
+
+@dataclass
+class Inventory:
+    files: list[File] = field(default_factory=list)
+    skipped: list[tuple[int, str, str]] = field(default_factory=list)
+    unread: Counter[str] = field(default_factory=Counter)
+    """Files in languages that the scan cannot read."""
+    _size: int = 0
+    _seen: dict[tuple[int, int], str] = field(default_factory=dict)
+
+    def add_commit(self, repo: int, store: Store, commit: str, excludes: Sequence[str]) -> None:
+        patterns = pathspec.GitIgnoreSpec.from_lines(excludes)
+        for path, kind, blob, size in sorted(store.tree(commit)):
+            if kind == "submodule":
+                self.skipped.append((repo, path, "another repository"))
+            elif language := self._language(repo, path, patterns):
+                if kind == "link":
+                    self.skipped.append((repo, path, "a symbolic link"))
+                elif self._fits(repo, path, size):
+                    self.files.append(File(repo, path, language, blob, size))
+
+    def add_folder(self, repo: int, folder: Path, excludes: Sequence[str]) -> None:
+        patterns = pathspec.GitIgnoreSpec.from_lines(excludes)
+        paths: Iterable[str] = (
+            work_tree_paths(folder) if layout(folder) == "work tree" else sorted(folder_paths(folder))
+        )
+        # Sizes come first, so that a scan past a limit is refused before any file is read.
+        wanted = []
+        for path in paths:
+            try:
+                facts = os.lstat(f"{folder}/{path}")
+            except (FileNotFoundError, NotADirectoryError):
+                continue  # deleted, and not yet committed
+            except OSError as error:
+                self.skipped.append((repo, path, f"unreadable: {error.strerror}"))
+                continue
+            if stat.S_ISDIR(facts.st_mode):
+                readable = os.access(folder / path, os.R_OK | os.X_OK)
+                self.skipped.append((repo, path, "another repository" if readable else "unreadable"))
+            elif language := self._language(repo, path, patterns):
+                if reason := self._why_not_read(path, facts):
+                    self.skipped.append((repo, path, reason))
+                elif self._fits(repo, path, facts.st_size, len(wanted)):
+                    wanted.append((path, language))
+        for path, language in wanted:
+            try:
+                content = read_file(folder, path)
+            except OSError as error:
+                self.skipped.append((repo, path, f"unreadable: {error.strerror}"))
+            else:
+                self.files.append(File(repo, path, language, content_id(content), len(content)))
+
+    def _language(self, repo: int, path: str, excludes: pathspec.GitIgnoreSpec) -> str | None:
+        suffix = suffix_of(path)
+        if suffix not in BY_SUFFIX and suffix not in UNREAD:
+            return None
+        reason = None
+        if excludes and excludes.match_file(path):
+            reason = "excluded"
+        elif _ANY_BY_PATH.search(path):
+            reason = next(reason for reason, pattern in _BY_PATH.items() if pattern.search(path))
+        if suffix in UNREAD:
+            self.unread[UNREAD[suffix]] += reason is None
+        elif reason:
+            self.skipped.append((repo, path, reason))
+        else:
+            return BY_SUFFIX[suffix].name
+        return None
+
+    def _why_not_read(self, path: str, facts: os.stat_result) -> str | None:
+        if stat.S_ISLNK(facts.st_mode):
+            return "a symbolic link"
+        if not stat.S_ISREG(facts.st_mode):
+            return "not a regular file"
+        # A hard link, or one scanned folder inside another.
+        identity = (facts.st_dev, facts.st_ino)
+        if facts.st_ino and identity in self._seen:
+            return f"the same file as {self._seen[identity]}"
+        self._seen[identity] = path
+        return None
+
+    def _fits(self, repo: int, path: str, size: int, pending: int = 0) -> bool:
+        if size > limits.FILE_BYTES:
+            self.skipped.append((repo, path, f"larger than {limits.FILE_BYTES // limits.MIB} MiB"))
+            return False
+        self._size += size
+        if len(self.files) + pending >= limits.FILES or self._size > limits.SOURCE_BYTES:
+            raise TooLarge(
+                f"one scan reads at most {limits.FILES:,} source files and "
+                f"{limits.SOURCE_BYTES // limits.MIB:,} MiB; exclude some, or scan fewer repositories at once"
+            )
+        return True
+
+
+class TooLarge(Refuse):
+    """The scan as a whole is past a limit, which is no one repository's failure."""
+
+
+def read_file(folder: Path, path: str) -> bytes:
+    """Never through a link, and never more than the limit, whatever the file became since it was listed."""
+    with open(os.open(f"{folder}/{path}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0) as file:
+        size = os.fstat(file.fileno()).st_size
+        return file.read(min(size, limits.FILE_BYTES)) or b""
+
+
+def shown(path: str) -> str:
+    """A path as valid Unicode: a byte of a file name that is not UTF-8 is written as `\\xNN`."""
+    return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")

@@ -1,0 +1,259 @@
+"""From a corpus to its groups of copies, with each duplication chosen once."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from brakeline.pipeline.scan import near, noise
+from brakeline.pipeline.scan.arrays import Integers
+from brakeline.pipeline.scan.corpus import Corpus, Span
+from brakeline.pipeline.scan.repeats import repeats
+from brakeline.pipeline.scan.tokens import END, word
+
+_CLOSING_SIGNS = frozenset([END, *b")]},;"])
+_END_KEYWORD = word(b"end")
+_MORE_THAN_A_HEADER = 8
+
+
+@dataclass(frozen=True)
+class Criteria:
+    min_tokens: int = 50
+    min_lines: int = 5
+    kinds: Collection[str] = ("exact", "renamed", "near")
+    similarity: float = 0.75
+    across: bool = False
+
+
+class Copies(NamedTuple):
+    kind: str
+    spans: list[Span]
+    functions: bool
+    """Whether each place is one or more whole functions, rather than a part of one or loose code."""
+
+
+class _Candidate(NamedTuple):
+    spans: list[Span]
+    functions: bool
+    judged: bool = False
+    """Whether it has been told from noise already."""
+
+
+def find_copies(corpus: Corpus, criteria: Criteria) -> list[Copies]:
+    return _Search(corpus, criteria).choose() if len(corpus.shapes) else []
+
+
+class _Search:
+    def __init__(self, corpus: Corpus, criteria: Criteria) -> None:
+        self.corpus, self.criteria = corpus, criteria
+        self.renamed = "renamed" in criteria.kinds or "exact" not in criteria.kinds
+        self.keys = corpus.shapes if self.renamed else corpus.texts
+        self.hasher = corpus.shape_of if self.renamed else corpus.text_of
+        self.owners = np.full(len(corpus.shapes), -1)
+        """For each statement, the chosen group that reports it."""
+        self.lengths = np.diff(corpus.tokens_before)
+
+    def choose(self) -> list[Copies]:
+        """Whole functions go before fragments, and within each, whatever saves the most."""
+        corpus = self.corpus
+
+        def rank(candidate: _Candidate) -> tuple[bool, int, list[Span]]:
+            saved = corpus.tokens(candidate.spans[0]) * (len(candidate.spans) - 1)
+            return not candidate.functions, -saved, candidate.spans
+
+        chosen: list[Copies] = []
+        for candidate in sorted([*self._functions(), *self._runs()], key=rank):
+            for spans in self._unreported(candidate):
+                kind = self._kind(spans)
+                # An unwanted kind still claims its code, or its parts would come back as a wanted one.
+                for start, end in spans:
+                    self.owners[start:end] = len(chosen)
+                chosen.append(Copies(kind, spans, candidate.functions))
+        return [copies for copies in chosen if copies.kind in self.criteria.kinds]
+
+    def _functions(self) -> Iterator[_Candidate]:
+        corpus = self.corpus
+        starts, ends = corpus.function_starts, corpus.function_ends
+        large = corpus.tokens_before[ends] - corpus.tokens_before[starts] >= self.criteria.min_tokens
+        unbroken = np.searchsorted(corpus.barriers, starts) == np.searchsorted(corpus.barriers, ends)
+        numbers = np.flatnonzero(large & unbroken)
+        starts, ends = starts[numbers], ends[numbers]
+        number_of = dict(zip(map(Span, starts.tolist(), ends.tolist()), numbers.tolist(), strict=True))
+        key_of = dict(zip(number_of, self._keys(list(number_of)), strict=True))
+        outlines = defaultdict(list)
+        for span in number_of:
+            outline = noise.blind(corpus.signs[corpus.token_range(span)])
+            outlines[corpus.families.item(span.start), outline].append(span)
+
+        families: list[list[Span]] = []
+        for (_, outline), spans in outlines.items():
+            families += self._families(outline, spans, key_of) if spans[1:] else [spans]
+        yield from (_Candidate(family, functions=True, judged=True) for family in families if family[1:])
+        if "near" in self.criteria.kinds:
+            # One function stands for all that have its shape, so a thousand copies cost what one does.
+            leaders = [family[0] for family in families]
+            chosen = np.array([number_of[span] for span in leaders], np.int64)
+            for cluster in near.clusters(corpus, leaders, chosen, self.criteria.similarity):
+                spans = _outermost([span for family in cluster for span in families[family]])
+                if self._kind(spans) in self.criteria.kinds:
+                    yield _Candidate(spans, functions=True, judged=True)
+
+    def _keys(self, spans: list[Span]) -> list[int]:
+        starts, ends = np.array(spans, np.int64).reshape(-1, 2).T
+        keys: list[int] = self.hasher(starts, ends).tolist()
+        return keys
+
+    def _families(self, outline: bytes, spans: list[Span], key_of: dict[Span, int]) -> list[list[Span]]:
+        """Split functions of one outline into sets of copies. One that is nobody's copy is a set of its own."""
+        # With this much structure in common, even other attribute names cannot be chance.
+        rich = self.renamed and noise.variety(noise.logic(outline)) >= noise.RICH_OUTLINE
+        if rich and all(self.corpus.same_outline(spans[0], span) for span in spans[1:]):
+            return [spans]
+        shapes = defaultdict(list)
+        for span in spans:
+            shapes[key_of[span]].append(span)
+        found = [
+            family
+            for same in shapes.values()
+            if same[1:]
+            for family in noise.copies(self.corpus, same, self.criteria.min_tokens, functions=True)
+        ]
+        taken = {span for family in found for span in family}
+        return found + [[span] for span in spans if span not in taken]
+
+    def _runs(self) -> Iterator[_Candidate]:
+        for starts, length in repeats(self.corpus, self.keys, self.hasher, self.criteria.min_tokens):
+            for piece in self._pieces(Span(starts[0], starts[0] + length)):
+                shift, size = piece.start - starts[0], piece.end - piece.start
+                if self.corpus.tokens(piece) >= self.criteria.min_tokens and (
+                    candidate := self._tidy([Span(start + shift, start + shift + size) for start in starts])
+                ):
+                    yield candidate
+
+    def _pieces(self, run: Span) -> list[Span]:
+        """Cut a run where it leaves or enters a function that it holds only a part of."""
+        corpus, cuts = self.corpus, {run.start, run.end}
+        for edge in (run.start, run.end - 1):
+            function = corpus.function_of.item(edge)
+            while function >= 0:
+                start, end = corpus.function_starts.item(function), corpus.function_ends.item(function)
+                if start < run.start and end < run.end:
+                    cuts.add(end)
+                elif start > run.start and end > run.end:
+                    cuts.add(start)
+                function = corpus.function_parents.item(function)
+        edges = sorted(cuts)
+        return list(map(Span, edges, edges[1:]))
+
+    def _tidy(self, spans: list[Span]) -> _Candidate | None:
+        """Drop what matched at the edges by chance: the close of an earlier block, a look-alike line."""
+        corpus = self.corpus
+        start, end = origin, _ = spans[0]
+        while start < end and self._closes(start):
+            start += 1
+        first, last = corpus.function_starts.searchsorted((start, end)).tolist()
+        inside = [
+            function
+            for function in map(Span, *(a[first:last].tolist() for a in (corpus.function_starts, corpus.function_ends)))
+            if function.end <= end
+        ]
+        inner = Span(inside[0].start, max(at for _, at in inside)) if inside else Span(start, start)
+        mostly = 2 * corpus.tokens(inner) > corpus.tokens(Span(start, end))
+        if mostly:
+            kept_head = self._worth_keeping(spans, start - origin, inner.start - origin)
+            if not kept_head:
+                start = self._line_start(inner.start, start)
+            closing = kept_head and all(map(self._closes, range(inner.end, end)))
+            if not closing and not self._worth_keeping(spans, inner.end - origin, end - origin):
+                end = inner.end
+        # A row of one-line methods is as likely to match by chance as any other fragment.
+        functions = mostly and any(corpus.tokens(each) >= self.criteria.min_tokens for each in inside)
+        # A block's header, without any of the block, says nothing.
+        while start < end and corpus.signs[corpus.token_starts.item(end) - 1] in b":{":
+            end -= 1
+        if corpus.tokens(Span(start, end)) < self.criteria.min_tokens:
+            return None
+        shift, size = start - origin, end - start
+        return _Candidate([Span(span.start + shift, span.start + shift + size) for span in spans], functions)
+
+    def _line_start(self, statement: int, lowest: int) -> int:
+        """`const name = ` belongs with the function that follows it on its line."""
+        lines = self.corpus.first_lines
+        return statement - 1 if statement > lowest and lines[statement - 1] == lines[statement] else statement
+
+    def _worth_keeping(self, spans: list[Span], start: int, end: int) -> bool:
+        """Code beside a copied function belongs to the copy if it is identical and more than a word or two."""
+        texts, first = self.corpus.texts, spans[0].start
+        if self.corpus.tokens(Span(first + start, first + end)) < _MORE_THAN_A_HEADER:
+            return False
+        return len({texts[at + start : at + end].tobytes() for at, _ in spans}) == 1
+
+    def _closes(self, statement: int) -> bool:
+        corpus = self.corpus
+        return (
+            corpus.first_signs.item(statement) in _CLOSING_SIGNS
+            or corpus.words.item(corpus.token_starts.item(statement)) == _END_KEYWORD
+        )
+
+    def _unreported(self, candidate: _Candidate) -> list[list[Span]]:
+        """What is left of a candidate to report, given the groups that were chosen before it."""
+        if not self._wanted(candidate.spans) or not self._adds(candidate.spans, candidate.functions):
+            return []
+        if candidate.judged:
+            return [candidate.spans]
+        spans = self._without_reported_edges(candidate.spans) if candidate.functions else candidate.spans
+        if not spans or self.corpus.tokens(spans[0]) < self.criteria.min_tokens:
+            return []
+        families = noise.copies(self.corpus, spans, self.criteria.min_tokens, functions=candidate.functions)
+        return [
+            family
+            for family in families
+            if family is candidate.spans or (self._wanted(family) and self._adds(family, candidate.functions))
+        ]
+
+    def _wanted(self, spans: list[Span]) -> bool:
+        corpus = self.corpus
+        if len(spans) < 2 or (self.criteria.across and len({corpus.file(span).repo for span in spans}) < 2):
+            return False
+        # The tallest copy decides, so that joining lines does not hide one.
+        return any(last - first + 1 >= self.criteria.min_lines for first, last in map(corpus.line_range, spans))
+
+    def _adds(self, spans: list[Span], functions: bool) -> bool:
+        """Whether the group names a place that no other does, or links functions that no other links."""
+        homes = set()
+        for span in spans:
+            owners = self.owners[span.start : span.end]
+            free = self.lengths[span.start : span.end].dot(owners < 0) / self.corpus.tokens(span)
+            if free > (0.2 if functions else 0.7):
+                return True
+            if functions:
+                homes.add(owners.item(len(owners) // 2))
+        return len(homes - {-1}) > 1
+
+    def _without_reported_edges(self, spans: list[Span]) -> list[Span]:
+        """A function at either end that a wider group reports for all these places is left to that group."""
+        size = spans[0].end - spans[0].start
+        if self.owners.item(spans[0].start) < 0 and self.owners.item(spans[0].end - 1) < 0:
+            return spans
+        owners: Integers = self.owners[np.array([span.start for span in spans])[:, None] + np.arange(size)]
+        fresh = np.flatnonzero((owners[0] < 0) | (owners != owners[0]).any(axis=0)).tolist()
+        return [Span(start + fresh[0], start + fresh[-1] + 1) for start, _ in spans] if fresh else []
+
+    def _kind(self, spans: list[Span]) -> str:
+        for kind, keys in (("exact", self.corpus.texts), ("renamed", self.corpus.shapes)):
+            first = keys[spans[0].start : spans[0].end].tobytes()
+            if all(keys[start:end].tobytes() == first for start, end in spans[1:]):
+                return kind
+        return "renamed" if all(self.corpus.same_outline(spans[0], span) for span in spans[1:]) else "near"
+
+
+def _outermost(spans: list[Span]) -> list[Span]:
+    """Without any span that lies inside another, in the same order."""
+    inside, reach = set(), 0
+    for span in sorted(spans, key=lambda span: (span.start, -span.end)):
+        if span.start < reach:
+            inside.add(span)
+        reach = max(reach, span.end)
+    return [span for span in spans if span not in inside]

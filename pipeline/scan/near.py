@@ -1,0 +1,140 @@
+"""Find functions that are copies with statements added, removed or changed.
+
+An index of token n-grams proposes pairs and their longest common subsequence decides, as in NIL
+(Nakagawa, Higo and Kusumoto, FSE 2021).
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from rapidfuzz.distance import Indel
+from rapidfuzz.process import cpdist
+
+from brakeline.pipeline.scan import noise
+from brakeline.pipeline.scan.arrays import Integers, run_starts
+from brakeline.pipeline.scan.corpus import Corpus, Span
+from brakeline.pipeline.scan.tokens import CALLED, END, LITERAL, MEMBER, sign_set
+
+# A function is paired with only this many others for each n-gram, so a common one cannot cost n² pairs.
+_NEIGHBOURS = 4
+_SHARED_GRAMS = 4
+_LONGEST = 50_000
+_LEAST_AGREEMENT = 0.4
+_TELLING = sign_set(bytes([LITERAL, CALLED, *range(MEMBER, 256)])).tobytes()
+_WRITTEN = ~sign_set(bytes([END, ord("}")]))
+
+
+def clusters(corpus: Corpus, functions: Sequence[Span], numbers: Integers, least: float) -> list[list[int]]:
+    """Sets of similar functions, as indexes into `functions`, each with its most typical one first."""
+    judge = _Judge(corpus, functions, least)
+    lefts, rights = _candidates(corpus, numbers, least)
+    if not len(lefts):
+        return []
+    signs = judge.signs
+    pairs = ([signs[i] for i in lefts.tolist()], [signs[i] for i in rights.tolist()])
+    scores = cpdist(*pairs, scorer=Indel.normalized_similarity, score_cutoff=least, dtype=np.float64)
+    similar = scores > 0
+    neighbours: dict[int, list[int]] = defaultdict(list)
+    for left, right, score in zip(*(a[similar].tolist() for a in (lefts, rights, scores)), strict=True):
+        if judge.convinced(left, right, score):
+            neighbours[left].append(right)
+            neighbours[right].append(left)
+    return _gather(neighbours, judge)
+
+
+def _candidates(corpus: Corpus, numbers: Integers, least: float) -> tuple[Integers, Integers]:
+    starts, ends = corpus.function_starts[numbers], corpus.function_ends[numbers]
+    sizes = corpus.token_starts[ends] - corpus.token_starts[starts]
+    by_size = np.lexsort((sizes, corpus.families[starts]))
+    by_size = by_size[sizes[by_size] <= _LONGEST]
+    sketches = corpus.sketches[numbers[by_size]].astype(np.uint64)
+    index = np.sort((sketches << np.uint64(32) | np.arange(len(by_size), dtype=np.uint64)[:, None])[sketches > 0])
+    grams, ranks = index >> np.uint64(32), index & np.uint64(0xFFFFFFFF)
+    found = []
+    for step in range(1, _NEIGHBOURS + 1):
+        same = grams[step:] == grams[:-step]
+        found.append(ranks[:-step][same] << np.uint64(32) | ranks[step:][same])
+    pairs = np.sort(np.concatenate(found))
+    firsts = np.flatnonzero(run_starts(pairs))
+    pairs = pairs[firsts[np.diff(firsts, append=len(pairs)) >= _SHARED_GRAMS]]
+    lefts, rights = by_size[pairs >> np.uint64(32)], by_size[pairs & np.uint64(0xFFFFFFFF)]
+    possible = (
+        (corpus.families[starts[lefts]] == corpus.families[starts[rights]])
+        & (2 * sizes[lefts] >= least * (sizes[lefts] + sizes[rights]))
+        & ((ends[lefts] <= starts[rights]) | (ends[rights] <= starts[lefts]))
+    )
+    return lefts[possible], rights[possible]
+
+
+class _Judge:
+    """Decides whether two functions with similar tokens are similar enough in what they do."""
+
+    def __init__(self, corpus: Corpus, functions: Sequence[Span], least: float) -> None:
+        self._corpus, self._functions, self._least = corpus, functions, least
+        self.signs = [corpus.signs[corpus.token_range(span)] for span in functions]
+        self._traits: dict[int, _Traits] = {}
+
+    def alike(self, left: int, right: int) -> bool:
+        score = Indel.normalized_similarity(self.signs[left], self.signs[right], score_cutoff=self._least)
+        return score > 0 and self.convinced(left, right, score)
+
+    def convinced(self, left: int, right: int, score: float) -> bool:
+        """The weaker the likeness in structure, the more of the calls, attributes and values must agree."""
+        ours, theirs = self._about(left), self._about(right)
+        variety = min(ours.variety, theirs.variety)
+        agreement = Indel.normalized_similarity(ours.telling, theirs.telling)
+        if score >= 0.95 and variety >= noise.RICH_FUNCTION:
+            return agreement >= _LEAST_AGREEMENT
+        intact = Indel.normalized_similarity(ours.statements, theirs.statements)
+        # Fitted to planted copies and labelled samples; docs/figures-scan.md has the results on other code.
+        likeness = 0.004 * min(50, variety - 25) + 1.5 * (score - self._least - 0.12) + 0.4 * (intact - 0.7)
+        return agreement >= max(_LEAST_AGREEMENT, 0.78 - likeness)
+
+    def _about(self, function: int) -> "_Traits":
+        if function not in self._traits:
+            corpus, span, signs = self._corpus, self._functions[function], self.signs[function]
+            telling = corpus.words[corpus.token_range(span)][np.frombuffer(signs.translate(_TELLING), bool)]
+            statements = slice(*span)
+            written = corpus.shapes[statements][_WRITTEN[corpus.first_signs[statements]]]
+            self._traits[function] = _Traits(
+                telling.astype(np.uint8).tobytes(), written.tolist(), noise.variety(noise.logic(signs))
+            )
+        return self._traits[function]
+
+
+class _Traits(NamedTuple):
+    telling: bytes
+    """One byte for each call, attribute and value."""
+    statements: list[int]
+    variety: int
+
+
+def _gather(neighbours: dict[int, list[int]], judge: _Judge) -> list[list[int]]:
+    """Grow each set around one function, since a chain of similar pairs can end anywhere."""
+    home: dict[int, list[int]] = {}
+    alone, found = [], []
+    for centre in sorted(neighbours, key=lambda function: (-len(neighbours[function]), function)):
+        if centre in home:
+            continue
+        members, seen = [centre], {centre}
+        for member in members:
+            for other in neighbours[member]:
+                if other not in seen and other not in home:
+                    seen.add(other)
+                    if member == centre or judge.alike(centre, other):
+                        members.append(other)
+        if len(members) == 1:
+            alone.append(centre)
+        else:
+            found.append(members)
+            home.update(dict.fromkeys(members, members))
+    # Every function like this one is taken. It joins the closest of them rather than go unreported.
+    for function in alone:
+        signs = judge.signs
+        closest = max(
+            neighbours[function], key=lambda other: Indel.normalized_similarity(signs[function], signs[other])
+        )
+        home[closest].append(function)
+    return found

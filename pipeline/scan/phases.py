@@ -1,0 +1,69 @@
+"""The `scan` pipeline: inventory, fingerprint (fanned out), match, report.
+
+Each phase imports what it needs when it runs, so submitting a scan loads neither NumPy nor a grammar.
+"""
+
+from typing import Any
+
+from brakeline.ledger import fingerprints, repositories
+from brakeline.pipeline import Context, FanOut, Pipeline
+from brakeline.pipeline.scan.limits import MIB
+from brakeline.pipeline.scan.options import ScanPayload
+from brakeline.settings import settings
+
+Json = dict[str, Any]
+
+# Someone is usually waiting at a terminal, so a retry comes in seconds.
+scan = Pipeline("scan", payload=ScanPayload, backoff=2)
+batch = Pipeline("scan.fingerprint", backoff=2)
+
+
+@scan.phase(timeout=3600)
+def inventory(ctx: Context, data: Json) -> Json:
+    from brakeline.pipeline.scan.plan import make_plan
+
+    # The repositories were resolved at submit, and must not be looked up again.
+    return {"plan": make_plan(ScanPayload.model_construct(**data)).pack()}
+
+
+@scan.phase
+def fingerprint(ctx: Context, data: Json) -> FanOut:
+    from brakeline.pipeline.scan import cache
+    from brakeline.pipeline.scan.plan import Plan
+
+    batches = cache.batches(Plan.unpack(data["plan"]), refresh=ctx.payload["refresh"])
+    return FanOut(batch.name, [{"plan": each.pack()} for each in batches], carry=data)
+
+
+@batch.phase(timeout=1800)
+def parse(ctx: Context, data: Json) -> Json:
+    from brakeline.pipeline.scan import cache
+    from brakeline.pipeline.scan.plan import Plan
+
+    plan = Plan.unpack(data["plan"])
+    return {"files": len(cache.make(plan, plan.files, baseline=False, step=ctx.check))}
+
+
+@scan.phase(timeout=3600)
+def match(ctx: Context, data: list[Json]) -> Json:
+    from brakeline.pipeline.scan.excerpts import quoted_files
+    from brakeline.pipeline.scan.findings import findings
+    from brakeline.pipeline.scan.plan import Plan
+
+    plan = Plan.unpack(ctx.carry["plan"])
+    found = findings(plan)
+    return {"findings": found, "plan": quoted_files(plan, found).pack()}
+
+
+@scan.phase(timeout=1800)
+def report(ctx: Context, data: Json) -> Json:
+    from brakeline.pipeline.scan.excerpts import add_code
+    from brakeline.pipeline.scan.plan import Plan
+
+    plan = Plan.unpack(data["plan"])
+    add_code(plan, data["findings"])
+    if ctx.payload["ref"] is None:
+        read = [each.repository for each in plan.sources if each.error is None]
+        repositories.mark_scanned([repository.name for repository in read if repository.registered])
+    fingerprints.trim(settings().scan_cache_mb * MIB)
+    return {"schema": 1, "job_id": ctx.job_id, **data["findings"]}

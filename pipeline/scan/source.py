@@ -1,0 +1,37 @@
+"""Turn a file's bytes into text, and recognise text that nobody wrote by hand."""
+
+import re
+import unicodedata
+
+import webencodings
+
+_HEAD_LINES = 40
+_GENERATED = re.compile(
+    r"^\W*(?:@generated\b|<auto-?generated"
+    r"|(?:this (?:file|code|module|class) (?:is|was|has been) |code |file )?"
+    r"(?:auto(?:matically|-)? ?generated|generated (?:automatically|by|from|with|code))\b"
+    r"|.*\bgenerated\b.*\bdo not (?:edit|modify)|do not (?:edit|modify)\b.*\bgenerated\b)",
+    re.IGNORECASE,
+)
+_COMMENT = ("#", "//", "/*", "*", '"""', "'''", "<!--")
+_LONG_LINE = 1000
+
+
+def decode(content: bytes) -> str:
+    """The same text however the file was saved: with `\\n` line ends, and accents in one form."""
+    text: str = webencodings.decode(content, "utf-8")[0]
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def why_not_source(text: str) -> str | None:
+    if "\0" in text:
+        return "binary"
+    for line in text[:4096].split("\n")[:_HEAD_LINES]:
+        if "enerated" in line.lower() and line.lstrip().startswith(_COMMENT) and _GENERATED.match(line[:300]):
+            return "generated"
+    # One long string or table does not make a file minified: most of it must be long lines of statements.
+    if len(text) > _LONG_LINE and len(text) > 150 * text.count("\n"):
+        packed = sum(len(line) for line in text.split("\n") if len(line) > _LONG_LINE and line.count(";") > 9)
+        if packed > len(text) / 2:
+            return "minified"
+    return None

@@ -1,0 +1,157 @@
+"""Parse a file with tree-sitter and flatten its tree into tokens, statement boundaries and functions."""
+
+import functools
+import importlib
+import time
+from dataclasses import dataclass, field
+
+import tree_sitter
+
+from brakeline.errors import BrakelineError
+from brakeline.pipeline.scan import limits
+from brakeline.pipeline.scan.languages import Language
+
+# What the walk does with a kind of node. The first four also say what kind of token it made.
+FIXED, NAME, LITERAL, END, OTHER, BLOCK, FUNCTION, KEYED, SKIP = range(9)
+_ERROR_KIND = 0xFFFF
+_CHUNK = 1 << 16
+_SMALLEST_FUNCTION = 10
+
+
+class Unreadable(BrakelineError):
+    """A file that the scan leaves out. The message is the reason that the report lists."""
+
+
+@dataclass
+class Flat:
+    """A file's tokens in order, without comments and imports. Positions count tokens unless named bytes."""
+
+    texts: list[bytes] = field(default_factory=list)
+    kinds: list[int] = field(default_factory=list)
+    first_bytes: list[int] = field(default_factory=list)
+    boundaries: list[int] = field(default_factory=list)
+    """Where a statement starts, or a block ends."""
+    keys: list[int] = field(default_factory=list)
+    functions: list[tuple[int, int, int]] = field(default_factory=list)
+    """Start, end, and the first byte of its name (-1 for none)."""
+    comments: list[tuple[int, int]] = field(default_factory=list)
+    """Byte ranges."""
+
+
+@dataclass(frozen=True)
+class _Grammar:
+    language: tree_sitter.Language
+    actions: list[int]
+    spellings: list[bytes]
+
+
+@functools.cache
+def grammar(language: Language) -> _Grammar:
+    module, function = language.grammar.split(":")
+    loaded = tree_sitter.Language(getattr(importlib.import_module(module), function)())
+    listed = {
+        BLOCK: language.blocks,
+        FUNCTION: language.functions,
+        KEYED: language.keyed,
+        NAME: language.names,
+        LITERAL: language.literals,
+        SKIP: language.imports,
+    }
+    named = {kind: action for action, kinds in listed.items() for kind in kinds.split()}
+    actions, spellings = [OTHER] * (_ERROR_KIND + 1), []
+    for number in range(loaded.node_kind_count):
+        kind = loaded.node_kind_for_id(number) or ""
+        spellings.append(kind.encode())
+        if not loaded.node_kind_is_named(number):
+            actions[number] = FIXED if kind.strip() else SKIP
+        else:
+            actions[number] = SKIP if kind.endswith("comment") else named.get(kind, OTHER)
+    # What the parser could not place still holds whole statements, which can match.
+    actions[_ERROR_KIND] = BLOCK
+    return _Grammar(loaded, actions, spellings)
+
+
+def flatten(source: bytes, language: Language) -> Flat:
+    """This loop is half of a cold scan's time, which is why it is one function with everything inlined."""
+    rules = grammar(language)
+    actions, spellings, indented = rules.actions, rules.spellings, language.indented
+    flat = Flat()
+    texts, kinds, first_bytes, boundaries = flat.texts, flat.kinds, flat.first_bytes, flat.boundaries
+    cursor = _parse(source, rules.language).walk()
+    descend, advance, ascend = cursor.goto_first_child, cursor.goto_next_sibling, cursor.goto_parent
+    if not descend():
+        return flat
+    parents: list[int] = []
+    open_functions: list[tuple[int, int]] = []
+    parent, nesting = BLOCK, 0
+    while True:
+        node: tree_sitter.Node = cursor.node  # type: ignore[assignment]
+        kind = node.kind_id
+        action = actions[kind]
+        if parent == BLOCK:
+            boundaries.append(len(texts))
+        if action == FIXED:
+            texts.append(spellings[kind])
+            kinds.append(FIXED)
+            first_bytes.append(node.start_byte)
+        elif action == SKIP:
+            if node.is_extra:
+                flat.comments.append(node.byte_range)
+        elif action >= OTHER and descend():
+            parents.append(parent)
+            parent = action
+            if action == OTHER:
+                continue
+            if action == BLOCK:
+                nesting += 1
+            elif action == KEYED:
+                flat.keys.append(len(texts))
+            else:
+                open_functions.append((len(texts), _name_byte(node)))
+            if nesting > limits.NESTING or len(open_functions) > limits.NESTING:
+                raise Unreadable(f"nested more than {limits.NESTING} blocks deep")
+            continue
+        else:
+            start = node.start_byte
+            if text := source[start : node.end_byte]:
+                texts.append(text)
+                kinds.append(action if action < END else FIXED)
+                first_bytes.append(start)
+        while not advance():
+            if not parents:
+                return flat
+            if parent == BLOCK:
+                nesting -= 1
+                boundaries.append(len(texts))
+                if indented:
+                    # Without this, moving a statement out of a block would change nothing.
+                    texts.append(b"")
+                    kinds.append(END)
+                    first_bytes.append(0)
+            elif parent == FUNCTION:
+                first, name = open_functions.pop()
+                if len(texts) - first >= _SMALLEST_FUNCTION:
+                    flat.functions.append((first, len(texts), name))
+            ascend()
+            parent = parents.pop()
+
+
+def _parse(source: bytes, language: tree_sitter.Language) -> tree_sitter.Tree:
+    # Recovering from errors can take quadratic time. Ending the input is what stops the parser.
+    deadline = time.process_time() + limits.PARSE_SECONDS
+
+    def read(offset: int, _: tree_sitter.Point) -> bytes:
+        return source[offset : offset + _CHUNK] if time.process_time() < deadline else b""
+
+    parser = tree_sitter.Parser(language)
+    tree = parser.parse(source) if len(source) <= _CHUNK else parser.parse(read)
+    if time.process_time() >= deadline:
+        raise Unreadable(f"not parsed within {limits.PARSE_SECONDS} s")
+    return tree
+
+
+def _name_byte(function: tree_sitter.Node) -> int:
+    node = function
+    while inner := node.child_by_field_name("name") or node.child_by_field_name("declarator"):
+        node = inner
+    return -1 if node is function else node.start_byte

@@ -1,0 +1,174 @@
+"""A file's tokens as arrays: what each one is, with everything that is not code taken out."""
+
+import re
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brakeline.pipeline.scan import syntax
+from brakeline.pipeline.scan.arrays import Integers
+from brakeline.pipeline.scan.languages import Language
+
+# A token's sign is one byte, so that a run of tokens can be compared as bytes. Punctuation is itself,
+# keywords are hashed onto the rest of ASCII, and attribute and keyword names from MEMBER up.
+END, VARIABLE, LITERAL, CALLED, BARRIER, MEMBER = 0, 1, 2, 3, 4, 128
+_KEYWORD_SIGNS = bytes(sign for sign in range(5, 127) if chr(sign).isalnum() or sign < 32)
+_SIGN_OF_KIND = {syntax.NAME: VARIABLE, syntax.LITERAL: LITERAL, syntax.END: END}
+
+_MARKER = re.compile(rb"(?:brakeline|jscpd):ignore-(start|end)|CPD-(OFF|ON)\b")
+
+
+
+
+@dataclass(frozen=True)
+class Tokens:
+    words: NDArray[np.uint32]
+    """A hash of each token's text."""
+    signs: NDArray[np.uint8]
+    first_lines: Integers
+    last_lines: Integers
+    statements: Integers
+    """Where each statement starts, and then the number of tokens."""
+    functions: Integers
+    """Rows of start, end and the word of its name (0 for none), outer before inner."""
+    spellings: dict[int, bytes]
+
+
+def word(text: bytes) -> int:
+    return zlib.crc32(text)
+
+
+def tokenize(source: bytes, language: Language) -> Tokens:
+    flat = syntax.flatten(source, language)
+    count = len(flat.texts)
+    kinds = np.frombuffer(bytes(flat.kinds), np.uint8)
+    first_bytes = np.array(flat.first_bytes, np.int64)
+    words, signs, heights, spellings = _vocabulary(flat, kinds)
+    _tell_names_apart(flat, words, signs, language)
+    functions = np.array(flat.functions, np.int64).reshape(-1, 3)
+    # An END token has no bytes of its own, and takes the place of the token before it.
+    first_bytes = np.maximum.accumulate(first_bytes)
+    named = functions[:, 2] >= 0
+    names = np.searchsorted(first_bytes, functions[named, 2]).clip(max=count - 1)
+    signs[names[(signs[names] == CALLED) | (signs[names] >= MEMBER)]] = VARIABLE
+    functions[named, 2], functions[~named, 2] = words[names], 0
+
+    starts = np.zeros(count + 1, bool)
+    starts[flat.boundaries] = True
+    starts[:-1] &= ~_JOINS_PREVIOUS[signs]
+    starts[functions[:, :2]] = starts[0] = starts[-1] = True
+    keep = ~_not_code(words, signs, starts, functions, language)
+    for first, last in np.searchsorted(first_bytes, _ignored(source, flat.comments)).tolist():
+        if first < last:
+            keep[first:last] = False
+            keep[first], signs[first], starts[first], starts[last] = True, BARRIER, True, True
+
+    moved = np.zeros(count + 1, np.int64)
+    np.cumsum(keep, out=moved[1:])
+    functions[:, :2] = moved[functions[:, :2]]
+    functions = functions[functions[:, 0] < functions[:, 1]]
+    newlines = np.flatnonzero(np.frombuffer(source, np.uint8) == ord("\n"))
+    lines = np.searchsorted(newlines, first_bytes[keep]) + 1
+    signs = signs[keep]
+    first_lines = np.maximum.accumulate(np.where(signs == END, 1, lines))
+    statements = moved[starts]
+    return Tokens(
+        words=words[keep],
+        signs=signs,
+        first_lines=first_lines,
+        last_lines=np.maximum.accumulate(first_lines + heights[keep]),
+        statements=statements[np.append(True, statements[1:] != statements[:-1])],
+        functions=functions[np.lexsort((-functions[:, 1], functions[:, 0]))],
+        spellings=spellings,
+    )
+
+
+def sign_set(characters: bytes) -> NDArray[np.bool_]:
+    table = np.zeros(256, bool)
+    table[list(characters)] = True
+    return table
+
+
+_JOINS_PREVIOUS = sign_set(b"{;,")
+_CLOSES = sign_set(b")]}")
+_ARROW = word(b"=>")
+
+
+def _vocabulary(
+    flat: syntax.Flat, kinds: NDArray[np.uint8]
+) -> tuple[NDArray[np.uint32], NDArray[np.uint8], Integers, dict[int, bytes]]:
+    """Each token's word, sign and extra lines, working out each distinct text once."""
+    places = {text: place for place, text in enumerate(dict.fromkeys(flat.texts))}
+    index = np.fromiter(map(places.__getitem__, flat.texts), np.int64, len(flat.texts))
+    texts = list(places)
+    heights = np.zeros(len(texts), np.int64)
+    for place, text in enumerate(texts):
+        if 10 in text:
+            # Indenting a string that spans lines is a change of layout, and so is the choice of quotes.
+            heights[place] = text.rstrip().count(b"\n")
+            texts[place] = b" ".join(text.split())
+    hashes = [word(b'"%b"' % text[1:-1] if text[:1] == b"'" == text[-1:] else text) for text in texts]
+    words = np.array(hashes, np.uint32)[index]
+    single = np.array([text[0] if len(text) == 1 and 32 < text[0] < 127 else 0 for text in texts], np.uint8)
+    keyword = np.frombuffer(_KEYWORD_SIGNS, np.uint8)[words % len(_KEYWORD_SIGNS)]
+    signs = single[index]
+    np.copyto(signs, keyword, where=signs == 0)
+    # `=>` pairs a key with a value, as `:` does in other languages.
+    signs[words == _ARROW] = ord(":")
+    for kind, sign in _SIGN_OF_KIND.items():
+        signs[kinds == kind] = sign
+    return words, signs, heights[index], dict(zip(hashes, texts, strict=True))
+
+
+def _among(words: NDArray[np.uint32], texts: str) -> NDArray[np.bool_]:
+    found = np.zeros(len(words), bool)
+    for text in texts.split():
+        found |= words == word(text.encode())
+    return found
+
+
+def _tell_names_apart(
+    flat: syntax.Flat, words: NDArray[np.uint32], signs: NDArray[np.uint8], language: Language
+) -> None:
+    names = signs == VARIABLE
+    signs[:-1][names[:-1] & (signs[1:] == ord("("))] = CALLED
+    members = np.zeros(len(signs) + 1, bool)
+    members[1:] = _among(words, language.access)
+    members[flat.keys] = True
+    members = members[:-1] & names
+    signs[members] = (words[members] | MEMBER).astype(np.uint8)
+
+
+def _not_code(
+    words: NDArray[np.uint32],
+    signs: NDArray[np.uint8],
+    starts: NDArray[np.bool_],
+    functions: Integers,
+    language: Language,
+) -> NDArray[np.bool_]:
+    """Trailing commas, which formatters add and remove, docstrings, and imports written as calls."""
+    dropped = np.zeros(len(signs), bool)
+    dropped[:-1] = (signs[:-1] == ord(",")) & _CLOSES[signs[1:]]
+    if language.indented:
+        dropped |= (signs == LITERAL) & starts[:-1] & starts[1:]
+    if language.requires:
+        edges = np.flatnonzero(starts)
+        for at in np.flatnonzero(_among(words, language.requires) & (signs < MEMBER)).tolist():
+            if not ((functions[:, 0] <= at) & (at < functions[:, 1])).any():
+                after = np.searchsorted(edges, at, "right")
+                dropped[edges[after - 1] : edges[after]] = True
+    return dropped
+
+
+def _ignored(source: bytes, comments: list[tuple[int, int]]) -> Integers:
+    """The byte ranges between markers. One that is never closed runs to the end of the file."""
+    edges: list[int] = []
+    if b":ignore-" in source or b"CPD-O" in source:
+        for start, end in comments:
+            for marker in _MARKER.finditer(source, start, end):
+                opens = (marker[1] or marker[2]) in (b"start", b"OFF")
+                if opens == (len(edges) % 2 == 0):
+                    edges.append(marker.start())
+    return np.array(edges + [len(source)] * (len(edges) % 2), np.int64).reshape(-1, 2)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 DOWNLOADS = Path(__file__).parent / "downloads"
 JSCPD = "jscpd@5.4.3"
-JSCPD_OPTIONS = "-k 50 -l 5 --ignore-identifiers --ignore-literals --max-gap-lines 2 --similarity".split()
+JSCPD_OPTIONS = "-k 50 -l 5 --ignore-identifiers --ignore-literals --max-gap-lines 2 --similarity"
 
 
 class Corpus(NamedTuple):
@@ -74,7 +74,7 @@ def jscpd(folder: Path, output: Path) -> list[str]:
     program = home / "node_modules" / ".bin" / "jscpd"
     if not program.exists():
         subprocess.run(["npm", "install", "--silent", "--prefix", str(home), JSCPD], check=True)
-    return [str(program), *JSCPD_OPTIONS, "--silent", "-r", "json", "-o", str(output), str(folder)]
+    return [str(program), *JSCPD_OPTIONS.split(), "--silent", "-r", "json", "-o", str(output), str(folder)]
 
 
 def brakeline(*arguments: object) -> list[str]:
@@ -85,7 +85,11 @@ def _download(corpus: Corpus, folder: Path) -> Path:
     if corpus.origin == "npm":
         command = ["npm", "pack", "--silent", corpus.package]
     else:
-        kind = "--only-binary=:all:" if corpus.origin == "wheel" else f"--no-binary={corpus.package.split('=')[0]}"
+        kind = (
+            "--only-binary=:all:"
+            if corpus.origin == "wheel"
+            else f"--no-binary={corpus.package.split('=')[0]}"
+        )
         command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", kind, corpus.package]
     subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
     return next(folder.iterdir())

@@ -1,7 +1,7 @@
 """Recall on planted copies, beside jscpd; and a sample of untouched groups to label for precision.
 
-    python -m benchmarks.scan_accuracy recall [CORPUS...]
-    python -m benchmarks.scan_accuracy sample [CORPUS...]
+python -m benchmarks.scan_accuracy recall [CORPUS...]
+python -m benchmarks.scan_accuracy sample [CORPUS...]
 """
 
 import argparse
@@ -24,7 +24,9 @@ HELD_OUT = ["sqlalchemy", "webpack", "react-native-java", "react-native-cpp"]
 def scan(root: Path) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as home:
         command = corpora.brakeline("scan", root, "--format", "json")
-        done = subprocess.run(command, env=os.environ | {"BRAKELINE_HOME": home}, capture_output=True, check=True)
+        done = subprocess.run(
+            command, env=os.environ | {"BRAKELINE_HOME": home}, capture_output=True, check=True
+        )
     report: dict[str, Any] = json.loads(done.stdout)
     return report
 
@@ -43,7 +45,10 @@ def peer_groups(root: Path) -> list[list[Place]]:
         pairs = json.loads(Path(output, "jscpd-report.json").read_text())["duplicates"]
     partners = defaultdict(list)
     for pair in pairs:
-        a, b = (Place(side["name"], side["start"], side["end"]) for side in (pair["firstFile"], pair["secondFile"]))
+        a, b = (
+            Place(side["name"], side["start"], side["end"])
+            for side in (pair["firstFile"], pair["secondFile"])
+        )
         partners[a].append(b)
         partners[b].append(a)
     return [[place, *others] for place, others in partners.items()]
@@ -63,7 +68,9 @@ def missed(plants: list[Plant], groups: list[list[Place]]) -> list[Plant]:
             lines = [_overlap(side, group) for side in sides]
             if all(lines):
                 covered = [old | new for old, new in zip(covered, lines, strict=True)]
-        return all(len(got) >= 0.7 * (side.last - side.first + 1) for got, side in zip(covered, sides, strict=True))
+        return all(
+            len(got) >= 0.7 * (side.last - side.first + 1) for got, side in zip(covered, sides, strict=True)
+        )
 
     return [planted for planted in plants if not found(planted)]
 
@@ -92,7 +99,9 @@ def recall(names: list[str], each: int, seed: int) -> None:
 
 
 def _row(name: str, planted: Counter[str], ours: Counter[str], theirs: Counter[str]) -> None:
-    cells = [f"{1 - ours[edit] / planted[edit]:.1%} ({1 - theirs[edit] / planted[edit]:.1%})" for edit in EDITS]
+    cells = [
+        f"{1 - ours[edit] / planted[edit]:.1%} ({1 - theirs[edit] / planted[edit]:.1%})" for edit in EDITS
+    ]
     print(f"| {name} | {planted.total()} | {' | '.join(cells)} |", flush=True)
 
 

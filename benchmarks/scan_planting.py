@@ -14,7 +14,9 @@ EDITS = ("exact", "renamed", "one statement", "a quarter")
 _GRAMMARS = {".py": "python", ".js": "javascript", ".java": "java", ".cpp": "cpp"}
 _FUNCTIONS = ("function_definition", "function_declaration", "method_definition", "method_declaration")
 _BLOCKS = ("block", "statement_block", "compound_statement")
-_SIMPLE = re.compile(r"(expression|return|raise|throw|assert)_statement|(lexical_|local_variable_)?declaration")
+_SIMPLE = re.compile(
+    r"(expression|return|raise|throw|assert)_statement|(lexical_|local_variable_)?declaration"
+)
 _NOT_VARIABLES = {
     ("attribute", "attribute"),
     ("keyword_argument", "name"),
@@ -31,7 +33,13 @@ _BINDINGS = {
     "formal_parameter": "name", "enhanced_for_statement": "name", "init_declarator": "declarator",
     "parameter_declaration": "declarator", "function_declarator": "declarator",
 }  # fmt: skip
-_BINDING_LISTS = ("parameters", "formal_parameters", "typed_parameter", "pattern_list", "reference_declarator")
+_BINDING_LISTS = (
+    "parameters",
+    "formal_parameters",
+    "typed_parameter",
+    "pattern_list",
+    "reference_declarator",
+)
 
 
 class Place(NamedTuple):
@@ -57,7 +65,9 @@ def plant(root: Path, suffix: str, each: int, seed: int) -> list[Plant]:
         for function in _functions(parser.parse(file.read_bytes()).root_node)
     ]
     chosen = chance.sample(functions, min(len(functions), each * len(EDITS)))
-    donors = [_text(node) for _, function in chosen for node in _statements(function) if b"\n" not in _text(node)]
+    donors = [
+        _text(node) for _, function in chosen for node in _statements(function) if b"\n" not in _text(node)
+    ]
     (root / "planted").mkdir()
     plants = []
     for number, (file, function) in enumerate(chosen):
@@ -67,14 +77,18 @@ def plant(root: Path, suffix: str, each: int, seed: int) -> list[Plant]:
         path = f"planted/copy_{number}{suffix}"
         (root / path).write_bytes(head + code + tail)
         first = head.count(b"\n") + 1
-        original = Place(file.relative_to(root).as_posix(), function.start_point.row + 1, function.end_point.row + 1)
+        original = Place(
+            file.relative_to(root).as_posix(), function.start_point.row + 1, function.end_point.row + 1
+        )
         plants.append(Plant(edit, original, Place(path, first, first + code.count(b"\n"))))
     return plants
 
 
 def _left_out(path: str, content: bytes) -> bool:
     """Tests, which jscpd's --similarity passes over, and files that either tool would not read."""
-    return bool(re.search(r"test|vendor|third.?party", path, re.I) or re.search(rb"(?i)generated", content[:2000]))
+    return bool(
+        re.search(r"test|vendor|third.?party", path, re.I) or re.search(rb"(?i)generated", content[:2000])
+    )
 
 
 def _walk(node: Node) -> Iterator[Node]:
@@ -112,9 +126,9 @@ def _functions(node: Node) -> Iterator[Node]:
 
 
 def _statements(node: Node) -> list[Node]:
-    if _SIMPLE.fullmatch(node.type) and node.parent and node.parent.type in _BLOCKS:
-        if not any(inner.type in _BLOCKS for inner in _walk(node)):
-            return [] if _is_docstring(node) else [node]
+    simple = _SIMPLE.fullmatch(node.type) and node.parent and node.parent.type in _BLOCKS
+    if simple and not any(inner.type in _BLOCKS for inner in _walk(node)):
+        return [] if _is_docstring(node) else [node]
     return [statement for child in node.children for statement in _statements(child)]
 
 
@@ -129,11 +143,15 @@ def _edited(function: Node, edit: str, donors: list[bytes], chance: random.Rando
             line = chance.choice(donors) + b"\n" + b" " * node.start_point.column
             changes.append((node.start_byte, node.start_byte, line))
         else:
-            changes.append((*node.byte_range, b"" if how == "remove" and not alone else chance.choice(donors)))
+            changes.append(
+                (*node.byte_range, b"" if how == "remove" and not alone else chance.choice(donors))
+            )
     if edit != "exact":
         changes += _renamed(function, chance)
     source, at, parts = _text(function), function.start_byte, []
-    for start, end, text in sorted(changes, key=lambda change: (change[0], change[1] > change[0], -change[1])):
+    for start, end, text in sorted(
+        changes, key=lambda change: (change[0], change[1] > change[0], -change[1])
+    ):
         if start >= at:
             parts += [source[at - function.start_byte : start - function.start_byte], text]
             at = end
@@ -152,7 +170,9 @@ def _renamed(function: Node, chance: random.Random) -> Iterator[tuple[int, int, 
                     bound.add(_text(node))
             elif re.fullmatch(rb"\d+", _text(node)) and node.is_named and chance.random() < 1 / 3:
                 yield *node.byte_range, b"%d" % chance.randrange(100, 999)
-            elif re.fullmatch(rb'"[^"\n]+"', _text(node)) and "string" in node.type and chance.random() < 1 / 3:
+            elif (
+                re.fullmatch(rb'"[^"\n]+"', _text(node)) and "string" in node.type and chance.random() < 1 / 3
+            ):
                 yield *node.byte_range, b'"text %d"' % chance.randrange(1000)
     fresh = {name: b"name%d" % number for number, name in enumerate(sorted(bound - {b"self", b"cls"}))}
     yield from ((*node.byte_range, fresh[_text(node)]) for node in names if _text(node) in fresh)

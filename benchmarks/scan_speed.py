@@ -1,6 +1,6 @@
 """The scan's time and memory beside jscpd's: whole processes, in turn, on the same files.
 
-    python -m benchmarks.scan_speed [tiny] [django] [scale] [copies]
+python -m benchmarks.scan_speed [tiny] [django] [scale] [copies]
 """
 
 import argparse
@@ -60,7 +60,9 @@ def measure(command: list[str], home: Path | None = None) -> Run:
 
 def _largest(pid: int) -> int:
     with contextlib.suppress(psutil.NoSuchProcess):
-        return max((each.memory_info().rss for each in psutil.Process(pid).children(recursive=True)), default=0)
+        return max(
+            (each.memory_info().rss for each in psutil.Process(pid).children(recursive=True)), default=0
+        )
     return 0
 
 
@@ -84,7 +86,9 @@ def tiny(scratch: Path, rounds: int) -> None:
     repo = GitRepo(scratch / "tiny")
     repo.commit({f"{name}.py": _FUNCTION.format(n=1) for name in "ab"})
     print("two files, cold:", typical([scan(repo.path, scratch / "home", cold=True) for _ in range(rounds)]))
-    print("two files, again:", typical([scan(repo.path, scratch / "home", cold=False) for _ in range(rounds)]))
+    print(
+        "two files, again:", typical([scan(repo.path, scratch / "home", cold=False) for _ in range(rounds)])
+    )
 
 
 def django(scratch: Path, rounds: int) -> None:
@@ -101,7 +105,9 @@ def django(scratch: Path, rounds: int) -> None:
         again.append(scan(repo.path, scratch / "home", cold=False))
     print(f"Django, {summary(scratch)['lines']:,} lines\n  jscpd: {typical(peer)}")
     for name, runs in (("cold", cold), ("after a one-file commit", again)):
-        ratio = statistics.median(ours.seconds / theirs.seconds for ours, theirs in zip(runs, peer, strict=True))
+        ratio = statistics.median(
+            ours.seconds / theirs.seconds for ours, theirs in zip(runs, peer, strict=True)
+        )
         print(f"  {name}: {typical(runs)}, {ratio:.2f} times jscpd's time")
 
 

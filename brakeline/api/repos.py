@@ -35,7 +35,9 @@ def add_repo(name: str, location: str, **fields: Unpack[RepoFields]) -> Repo:
 
 def update_repo(name: str, location: str | None = None, **fields: Unpack[RepoFields]) -> Repo:
     """Change the given fields and keep the rest."""
-    return repositories.update(name, _checked(fields if location is None else {"location": location, **fields}))
+    return repositories.update(
+        name, _checked(fields if location is None else {"location": location, **fields})
+    )
 
 
 def list_repos() -> list[Repo]:
@@ -76,6 +78,7 @@ def _several(values: Iterable[str]) -> Iterable[str]:
 def _check_name(name: str, what: str) -> str:
     if not NAME.fullmatch(name):
         raise InvalidInput(
-            f"the name of {what} is up to 100 letters, digits, '.', '-' and '_', and starts with a letter or digit"
+            f"the name of {what} is up to 100 letters, digits, '.', '-' and '_', "
+            "and starts with a letter or digit"
         )
     return name

@@ -35,14 +35,14 @@ def put(made: Mapping[str, bytes]) -> None:
 def get(keys: Collection[str]) -> dict[str, bytes]:
     query = sa.select(table.c.key, table.c.data).where(_WANTED)
     with reading() as tx:
-        return {key: data for some in _slices(keys) for key, data in tx.execute(query, {"keys": some})}
+        return {row.key: row.data for some in _slices(keys) for row in tx.execute(query, {"keys": some})}
 
 
 def touch(keys: Collection[str]) -> set[str]:
     """Those of `keys` that are stored. They count as used now."""
-    query = sa.select(table.c.key, table.c.used_at < NOW - _FRESH_SECONDS).where(_WANTED)
+    query = sa.select(table.c.key, (table.c.used_at < NOW - _FRESH_SECONDS).label("old")).where(_WANTED)
     with reading() as tx:
-        stale = {key: old for some in _slices(keys) for key, old in tx.execute(query, {"keys": some})}
+        stale = {row.key: row.old for some in _slices(keys) for row in tx.execute(query, {"keys": some})}
     for some in _slices([key for key, old in stale.items() if old]):
         with transaction() as tx:
             tx.execute(sa.update(table).where(_unlocked(some)).values(used_at=NOW))
@@ -50,9 +50,10 @@ def touch(keys: Collection[str]) -> set[str]:
 
 
 def usage() -> Usage:
+    query = sa.select(sa.func.count().label("entries"), sa.func.sum(table.c.size).label("size"))
     with reading() as tx:
-        entries, size = tx.execute(sa.select(sa.func.count(), sa.func.sum(table.c.size))).one()
-    return Usage(entries, size or 0)
+        row = tx.execute(query).one()
+    return Usage(row.entries, row.size or 0)
 
 
 def trim(limit: int) -> int:

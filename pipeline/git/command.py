@@ -32,7 +32,9 @@ _INHERITED = (
 )  # fmt: skip
 # A repository's own configuration must not get to run a program on the worker.
 _NO_PROGRAMS = ("-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
-_HELPER = """!f() { test "$1" = get && printf 'username=%s\\npassword=%s\\n' "$LOGIN_NAME" "$LOGIN_TOKEN"; }; f"""
+_HELPER = (
+    """!f() { test "$1" = get && printf 'username=%s\\npassword=%s\\n' "$LOGIN_NAME" "$LOGIN_TOKEN"; }; f"""
+)
 
 
 class GitFailed(BrakelineError):

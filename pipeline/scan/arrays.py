@@ -30,12 +30,14 @@ class RangeHasher:
         self._shifts = np.full(len(values) + 1, _INVERSE, np.uint64).cumprod()
 
     def __call__(self, starts: Integers, ends: Integers) -> Hashes:
-        return (self._sums[ends] - self._sums[starts]) * self._shifts[starts]
+        hashes: Hashes = (self._sums[ends] - self._sums[starts]) * self._shifts[starts]
+        return hashes
 
 
 def ranges(starts: Integers, counts: Integers) -> Integers:
     """`range(start, start + count)` for each pair, joined."""
-    return np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+    joined: Integers = np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+    return joined
 
 
 def run_starts(values: NDArray[Any]) -> NDArray[np.bool_]:

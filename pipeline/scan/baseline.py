@@ -31,7 +31,9 @@ def new_places(head: Corpus, found: Sequence[Copies], base: Corpus, criteria: Cr
     def known() -> list[Span]:
         # Comments count towards min_lines, and adding one must not make a copy new.
         before = find_copies(base, replace(criteria, min_lines=1)) if departed else []
-        return [span for copies in before for span in copies.spans if base.file_of.item(span.start) in departed]
+        return [
+            span for copies in before for span in copies.spans if base.file_of.item(span.start) in departed
+        ]
 
     def same(span: Span) -> list[Span]:
         return _same_code(head, span, base, by_shape)
@@ -50,7 +52,9 @@ def new_places(head: Corpus, found: Sequence[Copies], base: Corpus, criteria: Cr
                 left = [
                     span
                     for span in left
-                    if not _claim((at for at in origins[span] if _close(head, span, base, at, closeness)), used)
+                    if not _claim(
+                        (at for at in origins[span] if _close(head, span, base, at, closeness)), used
+                    )
                 ]
         new.update(left)
     return new

@@ -38,11 +38,12 @@ def findings(plan: Plan) -> Json:
     if new is not None:
         summary["new_groups"] = sum(any(span in new for span in copies.spans) for copies in found)
     unreachable = [(repo, "", each.error) for repo, each in enumerate(plan.sources) if each.error]
-    skipped = sorted([*unreachable, *left_out, *map(tuple, plan.skipped)][: limits.LISTED_SKIPS])
+    skipped = sorted([*unreachable, *left_out, *plan.skipped][: limits.LISTED_SKIPS])
     return {
         "summary": summary,
         "gates": _gates(plan, summary),
-        "options": asdict(criteria) | {"kinds": sorted(set(criteria.kinds)), "baseline": plan.options.baseline},
+        "options": asdict(criteria)
+        | {"kinds": sorted(set(criteria.kinds)), "baseline": plan.options.baseline},
         "repos": _repos(plan, corpus, duplicated),
         "folders": _folders(corpus, duplicated, names),
         "groups": _fitting(groups.describe(corpus, found, names, new), limits.GROUP_BYTES),
@@ -68,7 +69,11 @@ def _repos(plan: Plan, corpus: Corpus, duplicated: Sequence[int]) -> list[Json]:
     for number, file in enumerate(corpus.files):
         files[file.repo].append(number)
     return [
-        {"name": shown(each.repository.name), "commit": each.commit, "error": each.error and shown(each.error)}
+        {
+            "name": shown(each.repository.name),
+            "commit": each.commit,
+            "error": each.error and shown(each.error),
+        }
         | _totals_of(corpus, duplicated, files[repo])
         for repo, each in enumerate(plan.sources)
     ]
@@ -79,7 +84,7 @@ def _folders(corpus: Corpus, duplicated: Sequence[int], names: Sequence[str]) ->
     files = defaultdict(list)
     for number, file in enumerate(corpus.files):
         files[file.repo, posixpath.dirname(file.path) or "."].append(number)
-    folders = [
+    folders: list[Json] = [
         {"repo": names[repo], "path": shown(path)} | _totals_of(corpus, duplicated, numbers)
         for (repo, path), numbers in files.items()
     ]

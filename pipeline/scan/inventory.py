@@ -72,7 +72,7 @@ class Inventory:
             work_tree_paths(folder) if layout(folder) == "work tree" else sorted(folder_paths(folder))
         )
         # Sizes come first, so that a scan past a limit is refused before any file is read.
-        wanted = []
+        wanted: list[tuple[str, str]] = []
         for path in paths:
             try:
                 facts = os.lstat(f"{folder}/{path}")
@@ -145,7 +145,8 @@ class TooLarge(Refuse):
 
 def read_file(folder: Path, path: str) -> bytes:
     """Never through a link, and never more than the limit, whatever the file became since it was listed."""
-    with open(os.open(f"{folder}/{path}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0) as file:
+    descriptor = os.open(f"{folder}/{path}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    with os.fdopen(descriptor, "rb", 0) as file:
         size = os.fstat(file.fileno()).st_size
         return file.read(min(size, limits.FILE_BYTES)) or b""
 

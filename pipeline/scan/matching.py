@@ -106,7 +106,7 @@ class _Search:
         return keys
 
     def _families(self, outline: bytes, spans: list[Span], key_of: dict[Span, int]) -> list[list[Span]]:
-        """Split functions of one outline into sets of copies. One that is nobody's copy is a set of its own."""
+        """Split functions of one outline into sets of copies. One that is nobody's copy stands alone."""
         # With this much structure in common, even other attribute names cannot be chance.
         rich = self.renamed and noise.variety(noise.logic(outline)) >= noise.RICH_OUTLINE
         if rich and all(self.corpus.same_outline(spans[0], span) for span in spans[1:]):
@@ -156,7 +156,9 @@ class _Search:
         first, last = corpus.function_starts.searchsorted((start, end)).tolist()
         inside = [
             function
-            for function in map(Span, *(a[first:last].tolist() for a in (corpus.function_starts, corpus.function_ends)))
+            for function in map(
+                Span, *(a[first:last].tolist() for a in (corpus.function_starts, corpus.function_ends))
+            )
             if function.end <= end
         ]
         inner = Span(inside[0].start, max(at for _, at in inside)) if inside else Span(start, start)
@@ -184,7 +186,7 @@ class _Search:
         return statement - 1 if statement > lowest and lines[statement - 1] == lines[statement] else statement
 
     def _worth_keeping(self, spans: list[Span], start: int, end: int) -> bool:
-        """Code beside a copied function belongs to the copy if it is identical and more than a word or two."""
+        """Code beside a copied function belongs to the copy if it is identical and not tiny."""
         texts, first = self.corpus.texts, spans[0].start
         if self.corpus.tokens(Span(first + start, first + end)) < _MORE_THAN_A_HEADER:
             return False
@@ -218,7 +220,9 @@ class _Search:
         if len(spans) < 2 or (self.criteria.across and len({corpus.file(span).repo for span in spans}) < 2):
             return False
         # The tallest copy decides, so that joining lines does not hide one.
-        return any(last - first + 1 >= self.criteria.min_lines for first, last in map(corpus.line_range, spans))
+        return any(
+            last - first + 1 >= self.criteria.min_lines for first, last in map(corpus.line_range, spans)
+        )
 
     def _adds(self, spans: list[Span], functions: bool) -> bool:
         """Whether the group names a place that no other does, or links functions that no other links."""

@@ -50,7 +50,9 @@ def _candidates(corpus: Corpus, numbers: Integers, least: float) -> tuple[Intege
     by_size = np.lexsort((sizes, corpus.families[starts]))
     by_size = by_size[sizes[by_size] <= _LONGEST]
     sketches = corpus.sketches[numbers[by_size]].astype(np.uint64)
-    index = np.sort((sketches << np.uint64(32) | np.arange(len(by_size), dtype=np.uint64)[:, None])[sketches > 0])
+    index = np.sort(
+        (sketches << np.uint64(32) | np.arange(len(by_size), dtype=np.uint64)[:, None])[sketches > 0]
+    )
     grams, ranks = index >> np.uint64(32), index & np.uint64(0xFFFFFFFF)
     found = []
     for step in range(1, _NEIGHBOURS + 1):

@@ -54,7 +54,8 @@ def copies(corpus: Corpus, spans: list[Span], min_tokens: int, *, functions: boo
     firsts = corpus.token_starts[[span.start for span in spans]]
     words = corpus.words[firsts[:, None] + telling]
     needed = len(telling) * (0.5 if functions else 0.7)
-    left, families = np.arange(len(spans)), []
+    left = np.arange(len(spans))
+    families: list[list[Span]] = []
     for _ in range(_MOST_FAMILIES):
         if len(left) < 2:
             return families

@@ -24,13 +24,13 @@ class Options(BaseModel):
 
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True, defer_build=True)
 
-    min_tokens: int | None = Field(None, ge=10, le=100_000, strict=True)
-    min_lines: int | None = Field(None, ge=1, le=100_000, strict=True)
-    kinds: list[Literal["exact", "renamed", "near"]] | None = Field(None, min_length=1)
-    similarity: float | None = Field(None, ge=0.5, le=1)
+    min_tokens: int | None = Field(default=None, ge=10, le=100_000, strict=True)
+    min_lines: int | None = Field(default=None, ge=1, le=100_000, strict=True)
+    kinds: list[Literal["exact", "renamed", "near"]] | None = Field(default=None, min_length=1)
+    similarity: float | None = Field(default=None, ge=0.5, le=1)
     across: bool | None = None
-    exclude: list[Annotated[str, AfterValidator(checked_pattern)]] = Field([], max_length=1000)
-    fail_over: float | None = Field(None, ge=0, le=100)
+    exclude: list[Annotated[str, AfterValidator(checked_pattern)]] = Field(default=[], max_length=1000)
+    fail_over: float | None = Field(default=None, ge=0, le=100)
     baseline: RefField | None = None
     fail_on_new: bool | None = None
 
@@ -44,7 +44,7 @@ class Options(BaseModel):
 
 
 class ScanPayload(Options):
-    repos: list[RepositoryField] = Field([], max_length=limits.REPOSITORIES)
+    repos: list[RepositoryField] = Field(default=[], max_length=limits.REPOSITORIES)
     group: str | None = None
     """Its enabled repositories are added to `repos` at submit."""
     ref: RefField | None = None
@@ -54,7 +54,9 @@ class ScanPayload(Options):
     @classmethod
     def _only_known_keys(cls, given: Any) -> Any:
         if isinstance(given, dict) and (unknown := sorted(given.keys() - cls.model_fields.keys())):
-            raise InvalidInput(f"unknown key {unknown[0]!r}; the valid ones are {', '.join(cls.model_fields)}")
+            raise InvalidInput(
+                f"unknown key {unknown[0]!r}; the valid ones are {', '.join(cls.model_fields)}"
+            )
         return given
 
     @model_validator(mode="after")

@@ -47,18 +47,23 @@ class Plan:
 
     def pack(self) -> str:
         """As one compressed string: a long list of paths would not fit between phases as plain JSON."""
-        parts = vars(self) | {"sources": list(map(asdict, self.sources)), "options": self.options.model_dump()}
+        parts = vars(self) | {
+            "sources": list(map(asdict, self.sources)),
+            "options": self.options.model_dump(),
+        }
         return base64.b64encode(zlib.compress(json.dumps(parts).encode(), 1)).decode()
 
     @classmethod
     def unpack(cls, packed: str) -> "Plan":
         parts: dict[str, Any] = json.loads(zlib.decompress(base64.b64decode(packed)))
         parts["sources"] = [
-            Source(**source | {"repository": Repository(**source["repository"])}) for source in parts["sources"]
+            Source(**source | {"repository": Repository(**source["repository"])})
+            for source in parts["sources"]
         ]
         parts["options"] = Options(**parts["options"])
         for name in ("files", "baseline_files"):
             parts[name] = list(map(File._make, parts[name]))
+        parts["skipped"] = list(map(tuple, parts["skipped"]))
         return cls(**parts)
 
     def read(self, files: Sequence[File], *, baseline: bool = False) -> Iterator[tuple[File, bytes | None]]:
@@ -135,13 +140,18 @@ class _Planner:
         head, options = self._head, self._options or Options()
         names = Counter(source.repository.name for source in self.sources)
         return Plan(
-            sources=[_told_apart(source) if names[source.repository.name] > 1 else source for source in self.sources],
+            sources=[
+                _told_apart(source) if names[source.repository.name] > 1 else source
+                for source in self.sources
+            ],
             # A brakeline.toml with `across` still lets its repository be scanned alone.
             options=options if len(self.sources) > 1 else options.model_copy(update={"across": None}),
             files=head.files,
             baseline_files=self._base.files,
             # A skipped `node_modules` must not crowd the rarer reasons off the list.
-            skipped=sorted(head.skipped, key=lambda skip: skip[2] in ("vendored", "excluded"))[: limits.LISTED_SKIPS],
+            skipped=sorted(head.skipped, key=lambda skip: skip[2] in ("vendored", "excluded"))[
+                : limits.LISTED_SKIPS
+            ],
             skipped_count=len(head.skipped),
             unread=dict(sorted((+head.unread).items())),
         )

@@ -12,7 +12,9 @@ from brakeline.pipeline.scan.corpus import Corpus
 _ROUNDS = 64
 
 
-def repeats(corpus: Corpus, keys: Hashes, hasher: RangeHasher, min_tokens: int) -> Iterator[tuple[list[int], int]]:
+def repeats(
+    corpus: Corpus, keys: Hashes, hasher: RangeHasher, min_tokens: int
+) -> Iterator[tuple[list[int], int]]:
     """Each run that cannot be made longer without losing a place: its starts, and its length.
 
     The places of one run never overlap.

@@ -14,7 +14,9 @@ _HIGH_RISK = {
 _MEDIUM_RISK = {"statement": "whole statements", "name": "attribute or keyword names", "constant": "text"}
 
 
-def suggest(members: Sequence[dict[str, Any]], similarity: float, differing: Collection[str]) -> dict[str, Any]:
+def suggest(
+    members: Sequence[dict[str, Any]], similarity: float, differing: Collection[str]
+) -> dict[str, Any]:
     """`differing` holds the kinds of difference, with `number` for a constant that is not text."""
     repos = sorted({member["repo"] for member in members})
     paths = sorted({member["path"] for member in members})

@@ -20,8 +20,6 @@ _SIGN_OF_KIND = {syntax.NAME: VARIABLE, syntax.LITERAL: LITERAL, syntax.END: END
 _MARKER = re.compile(rb"(?:brakeline|jscpd):ignore-(start|end)|CPD-(OFF|ON)\b")
 
 
-
-
 @dataclass(frozen=True)
 class Tokens:
     words: NDArray[np.uint32]

@@ -19,7 +19,9 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] 
 
     held = cache_status()
     used, limit = held["bytes"] / 2**20, held["limit_bytes"] // 2**20
-    print(json.dumps(held) if as_json else f"Fingerprints: {held['entries']:,}, in {used:,.1f} of {limit:,} MiB")
+    print(
+        json.dumps(held) if as_json else f"Fingerprints: {held['entries']:,}, in {used:,.1f} of {limit:,} MiB"
+    )
 
 
 @commands.command()

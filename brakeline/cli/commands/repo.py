@@ -26,7 +26,8 @@ Excludes = Annotated[
     list[str] | None, typer.Option("--exclude", help="Paths not to scan, as in .gitignore. Repeatable.")
 ]
 Enabled = Annotated[
-    bool | None, typer.Option("--enabled/--disabled", help="Disabled keeps it out of nightly and group scans.")
+    bool | None,
+    typer.Option("--enabled/--disabled", help="Disabled keeps it out of nightly and group scans."),
 ]
 
 
@@ -91,7 +92,15 @@ def list_(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] =
         notes += [f"credential {repo.credential}"] * bool(repo.credential)
         notes += [f"excludes {pattern}" for pattern in repo.excludes]
         groups, scanned = ",".join(repo.groups) or "-", _time(repo.scanned_at) or "never"
-        cells = [repo.name, repo.location, repo.frequency, str(repo.priority), groups, scanned, ", ".join(notes)]
+        cells = [
+            repo.name,
+            repo.location,
+            repo.frequency,
+            str(repo.priority),
+            groups,
+            scanned,
+            ", ".join(notes),
+        ]
         rows.append(list(map(printable, cells)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
@@ -111,7 +120,9 @@ def _given(arguments: dict[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in arguments.items() if value is not None}
     if fields.get("credential") == "":
         fields["credential"] = None
-    return fields | {name: list(filter(None, fields[name])) for name in ("groups", "excludes") if name in fields}
+    return fields | {
+        name: list(filter(None, fields[name])) for name in ("groups", "excludes") if name in fields
+    }
 
 
 def _time(seconds: float | None) -> str | None:

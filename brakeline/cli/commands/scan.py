@@ -30,7 +30,9 @@ def register(app: typer.Typer) -> None:
 def scan(
     repos: Annotated[
         list[str] | None,
-        typer.Argument(metavar="REPO...", help="Folders, git URLs or registered names. By default, this folder."),
+        typer.Argument(
+            metavar="REPO...", help="Folders, git URLs or registered names. By default, this folder."
+        ),
     ] = None,
     group: Annotated[str | None, Option(help="Scan the registered repositories of this group.")] = None,
     ref: Annotated[str | None, Option(help="Scan this branch, tag or commit, not the files on disk.")] = None,
@@ -40,7 +42,9 @@ def scan(
     min_lines: Annotated[int | None, Option(help="The smallest copy, in lines. 5 by default.")] = None,
     kinds: Annotated[str | None, Option(help="Any of exact,renamed,near. All by default.")] = None,
     similarity: Annotated[float | None, Option(help="The least for a near copy. 0.75 by default.")] = None,
-    exclude: Annotated[list[str] | None, Option(help="Paths to leave out, as in .gitignore. Repeatable.")] = None,
+    exclude: Annotated[
+        list[str] | None, Option(help="Paths to leave out, as in .gitignore. Repeatable.")
+    ] = None,
     across: Annotated[bool | None, Option(help="Keep only copies between repositories.")] = None,
     fail_over: Annotated[
         float | None, Option(metavar="PERCENT", help="Exit 1 if more of the lines are duplicated.")
@@ -63,7 +67,11 @@ def scan(
     chosen = format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "text")
     _write(render(report, chosen).encode(errors="backslashreplace"), output)
     if output is not None or chosen != "text":
-        for note in [*wording.caveats(report), f"{wording.headline(report)}.", *map(wording.verdict, report["gates"])]:
+        for note in [
+            *wording.caveats(report),
+            f"{wording.headline(report)}.",
+            *map(wording.verdict, report["gates"]),
+        ]:
             print(wording.printable(note), file=sys.stderr)
     if job is None and not all(gate["passed"] for gate in report["gates"]):
         raise typer.Exit(1)

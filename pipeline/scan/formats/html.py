@@ -62,7 +62,7 @@ def _lines(group: Json, number: int) -> list[Line]:
     code = textwrap.dedent("\n".join(printable(line.expandtabs(4)) for line in member["code"].split("\n")))
     rows: list[list[tuple[str, str]]] = [[]]
     for kind, text in _lexer(group["language"]).get_tokens(code):
-        style = next((name for family, name in _STYLES if kind in family), "")
+        style = next((name for family, name in _STYLES if kind[: len(family)] == family), "")
         for at, piece in enumerate(text.split("\n")):
             if at:
                 rows.append([])

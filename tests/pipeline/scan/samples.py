@@ -65,7 +65,11 @@ BY_LANGUAGE = {
     ),
     ".js": ("import a from 'a';\n", _JAVASCRIPT, ""),
     ".ts": ("import a from 'a';\n", _TYPESCRIPT, ""),
-    ".tsx": ("import a from 'a';\n", _TYPESCRIPT.replace("total * limit", "<b id={limit}>{total} up</b>"), ""),
+    ".tsx": (
+        "import a from 'a';\n",
+        _TYPESCRIPT.replace("total * limit", "<b id={limit}>{total} up</b>"),
+        "",
+    ),
     ".c": ("#include <stdio.h>\n", _C, ""),
     ".cpp": ("#include <vector>\n", _C.replace("int *items", "const std::vector<int> &items"), ""),
     ".java": ("class A {\n", _METHOD, "}\n"),

@@ -115,7 +115,9 @@ def test_a_copy_whose_attributes_were_renamed_too_is_found_and_shown():
     [group] = find({"a.py": TOTALS, "b.py": other})
     assert group["kind"] == "renamed"
     assert group["similarity"] < 1
-    assert ("name", "amount", "price") in [(d["kind"], d["first_text"], d["text"]) for d in group["differences"]]
+    assert ("name", "amount", "price") in [
+        (d["kind"], d["first_text"], d["text"]) for d in group["differences"]
+    ]
 
 
 @pytest.mark.parametrize(
@@ -184,8 +186,12 @@ NOISE = {
     "imports.rb": "".join(f"require 'package/{n}'\n" for n in range(40)),
     "licence.c": "/*\n" + " * Permission is granted, to any person, free of charge.\n" * 30 + " */\nint a;\n",
     "docstring.py": 'def f():\n    """\n' + "    Words, and (more) words: 1 + 2.\n" * 30 + '    """\n',
-    "table.py": "T = {\n" + "".join(f"    'k{n}': ({n}, [-1.5, None], {{'a': B}}),\n" for n in range(30)) + "}\n",
-    "table.js": "const t = [\n" + "".join(f"  {{ id: {n}, name: 'n{n}', on: true }},\n" for n in range(30)) + "];",
+    "table.py": "T = {\n"
+    + "".join(f"    'k{n}': ({n}, [-1.5, None], {{'a': B}}),\n" for n in range(30))
+    + "}\n",
+    "table.js": "const t = [\n"
+    + "".join(f"  {{ id: {n}, name: 'n{n}', on: true }},\n" for n in range(30))
+    + "];",
     "table.php": "<?php\nreturn [\n" + "".join(f"  'k{n}' => ['a' => {n}],\n" for n in range(30)) + "];\n",
     "calls.py": "T = [\n" + "".join(f"    Country('c{n}', _('Name'), {n}),\n" for n in range(30)) + "]\n",
     "constants.py": "".join(f"NAME_{n} = {n}\n" for n in range(60)),
@@ -204,7 +210,11 @@ def test_a_run_does_not_match_itself():
 
 def test_functions_that_return_different_tables_are_not_copies():
     def table(word):
-        return "def f():\n    return {\n" + "".join(f"        '{word}{n}': '{n}{word}',\n" for n in range(20)) + "    }\n"
+        return (
+            "def f():\n    return {\n"
+            + "".join(f"        '{word}{n}': '{n}{word}',\n" for n in range(20))
+            + "    }\n"
+        )
 
     assert find({"a.py": table("a"), "b.py": table("b")}) == []
 
@@ -243,9 +253,22 @@ ACCENTED = TOTALS.replace("fee", "fée").replace('"ranked"', '"""classé\n    ic
         ACCENTED.rstrip().encode(),
         ACCENTED.replace("    ", "\t").encode(),
         ACCENTED.replace("reverse=True", "reverse=True,").encode(),
-        ACCENTED.replace("{}", "{}  # café \x0c").encode("latin-1").replace(b"f\xe9e", "fée".encode()).replace(b"ss\xe9", "ssé".encode()),
+        ACCENTED.replace("{}", "{}  # café \x0c")
+        .encode("latin-1")
+        .replace(b"f\xe9e", "fée".encode())
+        .replace(b"ss\xe9", "ssé".encode()),
     ],
-    ids=["crlf", "cr", "bom", "utf-16", "nfd", "no last newline", "tabs", "trailing comma", "latin-1 comment"],
+    ids=[
+        "crlf",
+        "cr",
+        "bom",
+        "utf-16",
+        "nfd",
+        "no last newline",
+        "tabs",
+        "trailing comma",
+        "latin-1 comment",
+    ],
 )
 def test_how_a_file_was_saved_changes_nothing(saved):
     assert find({"a.py": ACCENTED, "b.py": saved}) == find({"a.py": ACCENTED, "b.py": ACCENTED}) != []
@@ -295,7 +318,9 @@ def test_any_mangled_code_gives_ranges_inside_its_file(suffix, data):
     files = {}
     for name in "abc":
         start, end = sorted(data.draw(st.integers(0, len(code))) for _ in range(2))
-        files[name + suffix] = code[:start] + data.draw(st.text("(){}\"'\n #/*,;:é", max_size=5)) + code[end:] + code
+        files[name + suffix] = (
+            code[:start] + data.draw(st.text("(){}\"'\n #/*,;:é", max_size=5)) + code[end:] + code
+        )
     for group in find(files, min_tokens=10, min_lines=1):
         assert group["copies"] > 1
         assert all(1 <= first <= last <= files[path].count("\n") + 1 for path, first, last in places(group))

@@ -21,7 +21,8 @@ def upgrade() -> None:
         sa.Column("enabled", sa.Boolean, nullable=False),
         sa.Column("scanned_at", sa.Double),
         sa.CheckConstraint(
-            "frequency IN ('daily', 'weekly', 'monthly', 'on-demand')", name="brakeline_repositories_frequency"
+            "frequency IN ('daily', 'weekly', 'monthly', 'on-demand')",
+            name="brakeline_repositories_frequency",
         ),
     )
     op.create_table(

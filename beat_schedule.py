@@ -30,4 +30,5 @@ class Entry:
 def entries() -> list[Entry]:
     return [
         Entry("forget_dead_workers", "brakeline.ledger.roster:forget_dead", every=10 * 60),
+        Entry("nightly_scans", "brakeline.pipeline.scan.nightly:start_due_scans", every=DAY, at=2 * HOUR),
     ]

@@ -9,7 +9,8 @@ import logging
 import os
 import re
 import socket
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -182,6 +183,18 @@ def settings() -> Settings:
 
 def _credentials_in_environment() -> list[str]:
     return [f"{name}={os.environ[name]}" for name in os.environ if name.startswith(PREFIX + _CREDENTIAL)]
+
+
+@contextmanager
+def isolated(home: Path) -> Iterator[None]:
+    """Use an embedded installation in `home`, with the other settings as they are."""
+    global _pinned
+    before = _pinned
+    _pinned = dataclasses.replace(settings(), home=home, database_url=None, broker_url=None, mode="auto")
+    try:
+        yield
+    finally:
+        _pinned = before
 
 
 def pin() -> Settings:

@@ -46,7 +46,7 @@ class App(Celery):
 
     # Celery lets CELERY_BROKER_URL and CELERY_RESULT_BACKEND overrule an app's own configuration.
     def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
-        return self._connection(self.settings.broker_url or "filesystem://", **options)
+        return self._connection(self.settings.broker_url or "filesystem://localhost", **options)
 
     connection_for_read = connection_for_write
 

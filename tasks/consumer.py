@@ -20,4 +20,4 @@ class Consumer(consumer.Consumer):
 
     def register_with_event_loop(self, hub: Any) -> None:
         super().register_with_event_loop(hub)
-        hub.call_repeatedly(0.1, lambda: None)  # the loop sees a SIGTERM only when it wakes
+        hub.call_repeatedly(0.1, self.pool.replace_the_dead)  # the loop also sees SIGTERM only when it wakes

@@ -45,7 +45,7 @@ class Dispatcher:
         poller.register(inbox, select.POLLIN)
         while poller.poll(seconds * 1000):
             if step := json.loads(inbox.recv(16_384)):
-                self._handed_back.append((time.monotonic() + _HAND_BACK_AFTER, *step))
+                self._handed_back.append((time.monotonic() + _HAND_BACK_AFTER, step[0], step[1]))
             seconds = 0
 
     def _patrol(self) -> None:
@@ -65,7 +65,7 @@ class Dispatcher:
         """
         expected: dict[str, Counter[int]] = {}
         for group in groups:
-            if group.lane in self._station.worker.lanes:
+            if group.lane is not None and group.lane in self._station.worker.lanes:
                 expected.setdefault(group.lane, Counter())[group.priority] += group.count
         missing: set[tuple[str, int]] = set()
         for lane, counts in expected.items():

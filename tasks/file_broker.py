@@ -89,7 +89,10 @@ class Channel(garbage.DropsGarbage, virtual.Channel):
         if now >= fresh_until or not (names or idle):
             names = sorted(_names(self._folder(queue)), reverse=True)
             # Listing takes a twentieth of the time at most, however long the queue is.
-            self._listed[queue] = names, now + max(_IDLE_POLL if idle else _POLL, 20 * (time.monotonic() - now))
+            self._listed[queue] = (
+                names,
+                now + max(_IDLE_POLL if idle else _POLL, 20 * (time.monotonic() - now)),
+            )
         return names
 
     def _get(self, queue: str) -> Any:
@@ -131,7 +134,7 @@ class Channel(garbage.DropsGarbage, virtual.Channel):
             self._bindings.append(_write(path, binding, hold=True))
 
     def get_table(self, exchange: str) -> list[list[str]]:
-        table = []
+        table: list[list[str]] = []
         for name in _names(self._exchange_folder(exchange)):
             path = self._exchange_folder(exchange) / name
             with suppress(FileNotFoundError), path.open() as binding:
@@ -145,7 +148,7 @@ class Channel(garbage.DropsGarbage, virtual.Channel):
         return table
 
     def _put_fanout(self, exchange: str, payload: Any, routing_key: str, **_: Any) -> None:
-        for *_, queue in self.get_table(exchange):
+        for _key, _pattern, queue in self.get_table(exchange):
             self._put(queue, payload)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Serves the `brakeline` queue beside the pool, so that a tick or a submit never waits behind a long phase."""
+"""Serves the `brakeline` queue beside the pool, so that no tick or submit waits behind a long phase."""
 
 import logging
 import pkgutil
@@ -28,7 +28,9 @@ log = logging.getLogger(__name__)
 SUBMIT = "brakeline.submit"
 
 
-def _requested(task_id: str, pipeline: str, payload: Any = None, job_id: str | None = None, **options: Any) -> NewJob:
+def _requested(
+    task_id: str, pipeline: str, payload: Any = None, job_id: str | None = None, **options: Any
+) -> NewJob:
     if isinstance(options.get("run_at"), str):
         options["run_at"] = datetime.fromisoformat(options["run_at"])
     # The task's id is the default, so that a doubled message gives one job and the sender can find it.
@@ -83,7 +85,9 @@ class Housekeeper:
         with app().connection_for_read().ensure_connection(max_retries=0) as connection:
             events = app().events.Dispatcher(connection, hostname=self._station.worker.name)
             queue = kombu.Queue(HOUSEKEEPING_LANE, no_declare=True)
-            with connection.Consumer([queue], on_message=partial(self._handle, events), accept=["json"], no_ack=True):
+            with connection.Consumer(
+                [queue], on_message=partial(self._handle, events), accept=["json"], no_ack=True
+            ):
                 while not self._stopping():
                     with suppress(TimeoutError):
                         connection.drain_events(timeout=0.5)

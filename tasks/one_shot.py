@@ -38,7 +38,9 @@ class OneShot:
             submission.policy_of(name)
         chosen = settings.settings()
         # Alive from now, so that no dispatcher takes its jobs for orphans while it starts.
-        self.worker = station.describe(f"one-shot-{self.id[:6]}@{chosen.machine}", chosen.worker_concurrency, (), self.id)
+        self.worker = station.describe(
+            f"one-shot-{self.id[:6]}@{chosen.machine}", chosen.worker_concurrency, (), self.id
+        )
         roster.heartbeat(self.worker, chosen.lease_seconds)
         caller = os.getpid()
         for stream in (sys.stdout, sys.stderr):
@@ -80,7 +82,7 @@ class OneShot:
         if self._has_exited():
             self._pid = None
             raise BrakelineError(
-                "the one-shot worker died; the job is safe in the ledger, and `brakeline worker` will resume it"
+                "the one-shot worker died; the job is safe in the ledger, and `brakeline worker` resumes it"
             )
 
     def stop(self) -> None:

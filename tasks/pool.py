@@ -20,6 +20,12 @@ class _Processes(asynpool.AsynPool):
 
 class Pool(prefork.TaskPool):
     Pool = _Processes
+    _pool: Any
+
+    def replace_the_dead(self) -> None:
+        """Celery looks as a process's pipe closes, often too early to find it dead, and then not for 5 s."""
+        if self._pool is not None and any(process.exitcode is not None for process in self._pool._pool):
+            self._pool.maintain_pool()
 
     def on_stop(self) -> None:
         if self._pool is None or state.reserved_requests:

@@ -49,7 +49,9 @@ def kill(known: Iterable[psutil.Process], token: str | None = None) -> None:
     for _ in range(_SWEEPS):
         send(found, signal.SIGSTOP)
         doomed |= found
-        found = set().union(*map(descendants, filter(is_alive, found)), _marked(token) if token else ()) - doomed
+        found = (
+            set().union(*map(descendants, filter(is_alive, found)), _marked(token) if token else ()) - doomed
+        )
         if not found:
             break
     send(doomed | found, signal.SIGKILL)

@@ -51,7 +51,9 @@ class _Link:
                 yield self.producer
             except Exception as error:
                 if self.failed_at is None:
-                    log.warning("the broker is unreachable, so jobs wait in the ledger: %s", redact(str(error)))
+                    log.warning(
+                        "the broker is unreachable, so jobs wait in the ledger: %s", redact(str(error))
+                    )
                 self.failed_at = time.monotonic()
                 self.close()
                 raise BrokerDown from error

@@ -40,7 +40,9 @@ class _Duties:
     def _main_is_responsive(self) -> bool:
         return process_tree.is_alive(self._main) and self._main.status() != psutil.STATUS_STOPPED
 
-    def _repeat(self, name: str, action: Callable[[], None], pause: float, until: threading.Event) -> threading.Thread:
+    def _repeat(
+        self, name: str, action: Callable[[], None], pause: float, until: threading.Event
+    ) -> threading.Thread:
         def loop() -> None:
             trouble = None
             while not until.is_set():
@@ -82,7 +84,9 @@ class _Duties:
 
     def _watch(self) -> None:
         main_is_done = False
-        while not main_is_done or (self._watchdog.busy and time.monotonic() < self._deadline + 2 * _LAST_CALL):
+        while not main_is_done or (
+            self._watchdog.busy and time.monotonic() < self._deadline + 2 * _LAST_CALL
+        ):
             time.sleep(_LOOK / 5 if self._draining.is_set() else _LOOK)
             for number in signal.sigpending() & {DRAIN, HURRY, FINISH}:
                 signal.sigwait({number})

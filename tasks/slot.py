@@ -59,7 +59,9 @@ class Run:
 
     def stopped(self, stop: Stop, traceback: str | None = None) -> Failed:
         if stop == Stop.TIMEOUT:
-            return Failed(Outcome.TIMEOUT, f"the phase passed its time limit of {self.timeout:g} s", traceback)
+            return Failed(
+                Outcome.TIMEOUT, f"the phase passed its time limit of {self.timeout:g} s", traceback
+            )
         if stop == Stop.SHUTDOWN:
             return Failed(Outcome.CRASHED, "cut short: its worker was shutting down", traceback, at_once=True)
         return Failed(Outcome.CANCELLED, "the job was cancelled, or this worker's lease on it was lost")

@@ -29,7 +29,9 @@ def _on_queues(queues: Sequence[str]) -> dict[str, Pipeline]:
     # `celery worker -Q` takes the broker's name for a queue.
     wanted = {queue if queue in names else queue.removeprefix(lane_for("")) for queue in queues}
     if unknown := wanted - names:
-        raise InvalidInput(f"there is no queue {min(unknown)!r}; the known ones are: {', '.join(sorted(names))}")
+        raise InvalidInput(
+            f"there is no queue {min(unknown)!r}; the known ones are: {', '.join(sorted(names))}"
+        )
     return {name: pipeline for name, pipeline in known.items() if not wanted or pipeline.queue in wanted}
 
 
@@ -57,7 +59,9 @@ def describe(name: str, concurrency: int, queues: Sequence[str], one_shot_id: st
         one_shot=one_shot_id is not None,
         concurrency=concurrency,
         serves={name: list(pipeline.phases) for name, pipeline in pipelines.items()},
-        lanes=sorted({lane_for(each.queue, one_shot_id, at) for each in pipelines.values() for at in machines}),
+        lanes=sorted(
+            {lane_for(each.queue, one_shot_id, at) for each in pipelines.values() for at in machines}
+        ),
     )
 
 

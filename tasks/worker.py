@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import socket
+import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -12,6 +13,7 @@ import kombu
 from celery import _state, signals
 from celery.apps import worker
 from celery.concurrency import get_implementation, prefork
+from celery.exceptions import SecurityWarning, WorkerLostError
 from celery.utils.nodenames import default_nodename
 from celery.utils.text import str_to_list
 from celery.worker import state
@@ -33,6 +35,11 @@ def _node_name(given: str | None) -> str:
     if given is None or given == default_nodename(None):
         return f"brakeline-{os.getpid()}@{socket.gethostname()}"
     return given
+
+
+def _is_not_about_a_lost_process(record: logging.LogRecord) -> bool:
+    """The watchdog reports that once, with the job's id and the cause."""
+    return WorkerLostError.__name__ not in record.getMessage() and "exited with" not in str(record.msg)
 
 
 class Worker(worker.Worker):
@@ -61,9 +68,17 @@ class Worker(worker.Worker):
         super().__init__(hostname=self.station.worker.name, queues=list(self.station.worker.lanes), **options)
         _state.set_default_app(self._hosts_default_app)
 
+    def on_before_init(self, **options: Any) -> None:
+        with warnings.catch_warnings():
+            if self.station.worker.one_shot:  # it runs as its caller does, which is no choice of a deployment
+                warnings.simplefilter("ignore", SecurityWarning)
+            super().on_before_init(**options)
+
     def _configure(self, embedded: bool) -> None:
         billiard.set_start_method("fork", force=True)  # the pool inherits pipelines that no import would find
         Pool.Pool.station = self.station
+        for name in ("multiprocessing", "celery.worker.request"):
+            logging.getLogger(name).addFilter(_is_not_about_a_lost_process)
         phase_task.register(self.app, self.station)
         signals.worker_process_init.connect(self._in_new_pool_process, weak=False)
         for lane in self.station.worker.lanes:

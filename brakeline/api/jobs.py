@@ -123,7 +123,9 @@ class Job:
         if self.status != Status.QUEUED:
             return None
         with reading() as tx:
-            if any(each.can_run(row.pipeline, row.phase, row.owner, row.machine) for each in roster.alive(tx)):
+            if any(
+                each.can_run(row.pipeline, row.phase, row.owner, row.machine) for each in roster.alive(tx)
+            ):
                 return None
         return backlog.unserved_text(row.pipeline, row.phase, row.machine)
 
@@ -142,7 +144,13 @@ class Job:
             return f"a worker: {unserved}"
         if self._row.due_at <= now:
             return "a free slot"
-        kind = "the wait that its phase asked for" if self._row.waits else "its retry" if self.error else "its start"
+        kind = (
+            "the wait that its phase asked for"
+            if self._row.waits
+            else "its retry"
+            if self.error
+            else "its start"
+        )
         return f"{kind}, due at {self.next_run_at:%Y-%m-%d %H:%M:%S} UTC"
 
     def refresh(self) -> Job:
@@ -195,7 +203,9 @@ class Job:
 
 
 def _plain(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value.isoformat() if isinstance(value, datetime) else value for name, value in fields.items()}
+    return {
+        name: value.isoformat() if isinstance(value, datetime) else value for name, value in fields.items()
+    }
 
 
 def poll(

@@ -40,8 +40,8 @@ def _periodic(now: float, latest: dict[str, ticks.Tick]) -> list[dict[str, Any]]
         {
             "name": entry.name,
             "every": entry.every,
-            "last_at": _iso(tick and tick.last_at),
-            "next_at": _iso(tick and tick.next_at),
+            "last_at": _iso(tick.last_at) if tick else None,
+            "next_at": _iso(tick.next_at) if tick else None,
             "overdue": tick is not None and now > tick.next_at + entry.tick_seconds,
         }
         for entry in beat_schedule.entries()
@@ -76,11 +76,14 @@ def status() -> dict[str, Any]:
             for each in workers
         ],
         "pipelines": [
-            {"name": name, "paused": name in paused} | {state.value: counts.get((name, state), 0) for state in LIVE}
+            {"name": name, "paused": name in paused}
+            | {state.value: counts.get((name, state), 0) for state in LIVE}
             for name in sorted({*paused, *(pipeline for pipeline, _ in counts)})
         ],
         "queues": [{"name": name, "depth": depth} for name, depth in sorted(depths.items())],
         "oldest_waiting": oldest,
-        "unserved": [{"queue": queue, "jobs": count, "why": why} for (queue, why), count in sorted(unserved.items())],
+        "unserved": [
+            {"queue": queue, "jobs": count, "why": why} for (queue, why), count in sorted(unserved.items())
+        ],
         "periodic": _periodic(now, latest),
     }

@@ -57,7 +57,9 @@ class Attendant:
         for job in live:
             pipeline = registry.find(job.pipeline)
             can_run = (
-                pipeline is not None and job.phase in pipeline.phases and job.machine in (None, settings().machine)
+                pipeline is not None
+                and job.phase in pipeline.phases
+                and job.machine in (None, settings().machine)
             )
             if job.owner == self._one_shot.id:
                 has_work |= can_run
@@ -103,7 +105,12 @@ def run_watching(
 
 
 def run(
-    pipeline: str | Pipeline, payload: Any = None, *, job_id: str | None = None, timeout: float | None = None, **options: Any
+    pipeline: str | Pipeline,
+    payload: Any = None,
+    *,
+    job_id: str | None = None,
+    timeout: float | None = None,
+    **options: Any,
 ) -> Job:
     """Submit a job and return it once it has ended, however it ended. Takes `submit`'s options.
 

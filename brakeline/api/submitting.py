@@ -24,7 +24,9 @@ _seen_served: dict[tuple[object, ...], float] = {}
 def is_served(job: NewJob) -> bool:
     with reading() as tx:
         workers = roster.alive(tx)
-    return any(each.can_run(job.policy.pipeline, job.policy.first_phase, None, job.machine) for each in workers)
+    return any(
+        each.can_run(job.policy.pipeline, job.policy.first_phase, None, job.machine) for each in workers
+    )
 
 
 def _recently_served(job: NewJob) -> bool:
@@ -57,7 +59,9 @@ def store(new: NewJob) -> Job:
         row = commands.submit(tx, replace(new, lane=lane))
         job = Job(row or rows.find(tx, new.id))
     if row and lane:
-        publisher.publish([Message(row.id, row.attempt, row.step, row.pipeline, row.phase, row.priority, lane)])
+        publisher.publish(
+            [Message(row.id, row.attempt, row.step, row.pipeline, row.phase, row.priority, lane)]
+        )
     return job
 
 

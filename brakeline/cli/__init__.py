@@ -1,4 +1,4 @@
-"""The `brakeline` command. Each module of `commands` adds its own, and imports nothing heavy until it runs."""
+"""The `brakeline` command. Each module of `commands` adds its own, and imports heavy things late."""
 
 import importlib
 import pkgutil

@@ -9,11 +9,11 @@ from brakeline.ledger.words import Reason, Status
 
 _FAILED_CHILDREN = 3
 _NEXT_STEP = {
-    Reason.REFUSED: "The error is permanent, so it was not retried. Fix the cause, then `brakeline jobs rerun`.",
+    Reason.REFUSED: "A permanent error is not retried. Fix the cause, then `brakeline jobs rerun`.",
     Reason.RETRIES_EXHAUSTED: "It used every attempt. Fix the cause, then `brakeline jobs retry` or `rerun`.",
-    Reason.CIRCUIT_BREAKER: "The circuit breaker overrode its cap. Fix the cause, then `brakeline jobs rerun`.",
-    Reason.CHILD_FAILED: "Fix the child's cause; `brakeline jobs retry` then runs only the unfinished children.",
-    Reason.EXPIRED: "Start a worker that has this phase and `brakeline jobs retry`, or `rerun` it from the start.",
+    Reason.CIRCUIT_BREAKER: "The breaker overrode its cap. Fix the cause, then `brakeline jobs rerun`.",
+    Reason.CHILD_FAILED: "Fix the child's cause; `brakeline jobs retry` then runs only unfinished children.",
+    Reason.EXPIRED: "Start a worker that has this phase and `brakeline jobs retry`, or `rerun` it.",
 }
 
 
@@ -22,10 +22,15 @@ def _block(title: str, text: str | None) -> list[str]:
 
 
 def receipt_lines(receipt: Receipt) -> list[str]:
-    took = f" after {(receipt.finished_at - receipt.started_at).total_seconds():.2f} s" if receipt.finished_at else ""
+    took = (
+        f" after {(receipt.finished_at - receipt.started_at).total_seconds():.2f} s"
+        if receipt.finished_at
+        else ""
+    )
     worker = f" on {receipt.worker}" if receipt.worker else ""
     return [
-        f"  {receipt.attempt_id}  {receipt.phase}  {receipt.outcome}{took}  ({when(receipt.started_at)}{worker})",
+        f"  {receipt.attempt_id}  {receipt.phase}  {receipt.outcome}{took}"
+        f"  ({when(receipt.started_at)}{worker})",
         *([textwrap.indent(receipt.error, "    ")] if receipt.error else []),
         *_block("traceback", receipt.traceback),
         *_block("log", receipt.log),

@@ -43,7 +43,9 @@ class Part:
             if self.port is not None:
                 socket.create_server(("127.0.0.1", self.port)).close()
         except OSError as error:
-            raise InvalidInput(f"{self.command} cannot listen on port {self.port}: {error.strerror}") from None
+            raise InvalidInput(
+                f"{self.command} cannot listen on port {self.port}: {error.strerror}"
+            ) from None
 
     def tend(self) -> bool:
         """Start it if it is time to. False once it has died too often."""

@@ -14,7 +14,15 @@ from brakeline.ledger.words import Reason, Status
 
 _EXPIRE_AT_MOST = 500  # a group, a round
 _DUE = and_(rows.has_status(Status.QUEUED), rows.LIVE, jobs.c.due_at <= NOW)
-_ALIKE = (jobs.c.pipeline, jobs.c.phase, jobs.c.owner, jobs.c.machine, jobs.c.lane, jobs.c.priority, jobs.c.policy)
+_ALIKE = (
+    jobs.c.pipeline,
+    jobs.c.phase,
+    jobs.c.owner,
+    jobs.c.machine,
+    jobs.c.lane,
+    jobs.c.priority,
+    jobs.c.policy,
+)
 
 
 @dataclass(frozen=True)
@@ -108,5 +116,7 @@ def unpublish(steps: set[tuple[str, int]]) -> None:
     ordered = sorted(steps)
     for start in range(0, len(ordered), 500):
         batch = ordered[start : start + 500]
-        these = and_(jobs.c.id.in_([job_id for job_id, _ in batch]), tuple_(jobs.c.id, jobs.c.step).in_(batch))
+        these = and_(
+            jobs.c.id.in_([job_id for job_id, _ in batch]), tuple_(jobs.c.id, jobs.c.step).in_(batch)
+        )
         _change(and_(these, rows.has_status(Status.QUEUED)), lane=None)

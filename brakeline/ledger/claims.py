@@ -68,7 +68,7 @@ def _has_room(tx: Transaction, request: Request) -> bool:
 
 
 def claim(request: Request) -> JobRow | None:
-    """The job's whole row. None when the message is stale or doubled, or when a limit or a pause holds the job."""
+    """The job's whole row. None if the message is stale or doubled, or a limit or a pause holds the job."""
     this_step = {"job": request.job_id, "at_step": request.step}
     wanted = this_step | {
         "of_pipeline": request.pipeline,

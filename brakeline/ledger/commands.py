@@ -5,7 +5,7 @@ from dataclasses import replace
 from sqlalchemy import insert, select, update
 
 from brakeline.errors import InvalidInput
-from brakeline.ledger import endings, ids, policy, roster, rows
+from brakeline.ledger import endings, ids, policy, queries, roster, rows
 from brakeline.ledger.brakes import BREAKER
 from brakeline.ledger.creation import NewJob, create
 from brakeline.ledger.database import NOW, Transaction, transaction
@@ -37,7 +37,9 @@ def record_refusal(job: NewJob, error: str) -> None:
     with transaction() as tx:
         if create(tx, job):
             closed = {"outcome": Outcome.REFUSED, "error": error, "started_at": NOW, "finished_at": NOW}
-            tx.execute(insert(receipts).values(job_id=job.id, attempt=1, phase=job.policy.first_phase, **closed))
+            tx.execute(
+                insert(receipts).values(job_id=job.id, attempt=1, phase=job.policy.first_phase, **closed)
+            )
             endings.end(tx, rows.lock(tx, job.id), Ending(Status.FAILED, Reason.REFUSED, error))
 
 
@@ -77,7 +79,14 @@ def retry(job_id: str) -> None:
 
 
 def _revive(tx: Transaction, job: JobRow) -> None:
-    changes = {"reason": None, "ended_at": None, "waits": 0, "owner": None, "lease": None, "lease_until": None}
+    changes = {
+        "reason": None,
+        "ended_at": None,
+        "waits": 0,
+        "owner": None,
+        "lease": None,
+        "lease_until": None,
+    }
     budget = {}
     if job.status == Status.FAILED:  # a cancelled child goes on with the budget that it had
         _check_by_hand(job, "retried")
@@ -116,7 +125,9 @@ def rerun(job_id: str, current: Policy | None, from_failed: bool) -> str:
 def _like(tx: Transaction, old: JobRow, new_id: str) -> NewJob:
     payload = tx.execute(select(jobs.c.payload).where(jobs.c.id == old.id)).scalar_one()
     found = policy.load(old.policy)
-    return NewJob(new_id, found, payload, old.priority, machine=old.machine, rerun_of=old.id, follows=old.follows)
+    return NewJob(
+        new_id, found, payload, old.priority, machine=old.machine, rerun_of=old.id, follows=old.follows
+    )
 
 
 def _take_over(tx: Transaction, old: JobRow, new: NewJob) -> None:
@@ -125,7 +136,12 @@ def _take_over(tx: Transaction, old: JobRow, new: NewJob) -> None:
     state = tx.execute(select(*kept).where(jobs.c.id == old.id)).one()._asdict()
     if old.status == Status.SUCCEEDED:
         state |= {"status": Status.SUCCEEDED, "ended_at": NOW}
-        note = {"outcome": Outcome.OK, "log": f"result kept from {old.id}", "started_at": NOW, "finished_at": NOW}
+        note = {
+            "outcome": Outcome.OK,
+            "log": f"result kept from {old.id}",
+            "started_at": NOW,
+            "finished_at": NOW,
+        }
         tx.execute(insert(receipts).values(job_id=new.id, attempt=1, phase=old.phase, **note))
     elif old.fan is not None:
         state["status"] = Status.WAITING
@@ -144,6 +160,13 @@ def _take_over(tx: Transaction, old: JobRow, new: NewJob) -> None:
         create(tx, copy)
         _take_over(tx, child, copy)
     endings.gather_if_done(tx, rows.lock(tx, new.id))
+
+
+def hurry(job_id: str) -> None:
+    """End any backoff or wait of a job and its descendants now. No count changes."""
+    delayed = (queries.descends_from(job_id), rows.LIVE, rows.has_status(Status.QUEUED), jobs.c.due_at > NOW)
+    with transaction() as tx:
+        tx.execute(update(jobs).where(*delayed).values(due_at=NOW))
 
 
 def adopt(job_ids: list[str], owner: str) -> None:

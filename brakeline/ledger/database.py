@@ -48,7 +48,7 @@ class Transaction:
     def on_postgres(self) -> bool:
         return self.connection.dialect.name == "postgresql"
 
-    def execute(self, statement: Executable, parameters: Any = None) -> CursorResult[Any]:
+    def execute(self, statement: Executable, parameters: Any = None) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
 
     def now(self) -> float:
@@ -61,7 +61,9 @@ class Transaction:
     def lock(self, name: str) -> None:
         """Hold a named lock until this transaction ends. SQLite's single writer already is one."""
         if self.on_postgres:
-            key = int.from_bytes(hashlib.blake2b(f"brakeline:{name}".encode(), digest_size=8).digest(), signed=True)
+            key = int.from_bytes(
+                hashlib.blake2b(f"brakeline:{name}".encode(), digest_size=8).digest(), signed=True
+            )
             self.execute(select(func.pg_advisory_xact_lock(key)))
 
 

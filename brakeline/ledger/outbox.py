@@ -54,7 +54,9 @@ class Outbox:
             return []
         with reading() as tx:
             flags = tx.execute(self._which_are_ready).one()
-            ready = [name for name, flag in zip(self.routes, flags, strict=True) if flag and self._room(tx, name)]
+            ready = [
+                name for name, flag in zip(self.routes, flags, strict=True) if flag and self._room(tx, name)
+            ]
         return [message for name in ready for message in self.take_from(name)]
 
     def _room(self, tx: Transaction, pipeline: str) -> int:
@@ -66,7 +68,9 @@ class Outbox:
         on_the_way = select(func.count()).where(
             self._runnable(pipeline), _QUEUED, rows.LIVE, jobs.c.lane.is_not(None)
         )
-        return max(0, min(BATCH, limit - open_leases(tx, pipeline) - int(tx.execute(on_the_way).scalar_one())))
+        return max(
+            0, min(BATCH, limit - open_leases(tx, pipeline) - int(tx.execute(on_the_way).scalar_one()))
+        )
 
     def take_from(self, pipeline: str) -> list[Message]:
         with transaction() as tx:

@@ -40,7 +40,9 @@ def receipts_of(job_id: str) -> Sequence[JobRow]:
 
 
 def children_of(job_id: str) -> Sequence[JobRow]:
-    query = select(*rows.STATE).where(jobs.c.parent_id == job_id).order_by(jobs.c.parent_step, jobs.c.position)
+    query = (
+        select(*rows.STATE).where(jobs.c.parent_id == job_id).order_by(jobs.c.parent_step, jobs.c.position)
+    )
     with reading() as tx:
         return tx.execute(query).all()
 
@@ -65,7 +67,7 @@ def newest(pipeline: str | None, status: Status | None, children: bool, limit: i
         return tx.execute(query).all()
 
 
-def _descends_from(job_id: str) -> ColumnElement[bool]:
+def descends_from(job_id: str) -> ColumnElement[bool]:
     # The ids of a job's children and follow-ups, and of theirs, all start with its own.
     prefix = f"{job_id}~"
     return or_(jobs.c.id == job_id, func.substr(jobs.c.id, 1, len(prefix)) == prefix)
@@ -74,7 +76,7 @@ def _descends_from(job_id: str) -> ColumnElement[bool]:
 def live_family(tx: Transaction, job_id: str) -> Sequence[JobRow]:
     """What is still live of a job, its descendants and its follow-ups."""
     wanted = (jobs.c.id, jobs.c.status, jobs.c.pipeline, jobs.c.phase, jobs.c.owner, jobs.c.machine)
-    return tx.execute(select(*wanted).where(and_(rows.LIVE, _descends_from(job_id)))).all()
+    return tx.execute(select(*wanted).where(and_(rows.LIVE, descends_from(job_id)))).all()
 
 
 def live_counts(tx: Transaction) -> dict[tuple[str, Status], int]:

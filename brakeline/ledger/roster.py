@@ -50,7 +50,7 @@ def retire(worker_id: str) -> None:
 
 
 def disown(tx: Transaction, worker_id: str) -> None:
-    """Offer a departed one-shot worker's jobs to the others. A locked one is found again by the next patrol."""
+    """Offer a departed one-shot worker's jobs to the others. The next patrol finds any that is locked."""
     theirs = select(jobs.c.id).where(jobs.c.owner == worker_id, rows.LIVE)
     free = theirs.with_for_update(skip_locked=True, key_share=True)
     tx.execute(update(jobs).where(jobs.c.id.in_(free)).values(owner=None, lane=None))

@@ -10,7 +10,7 @@ from brakeline.ledger.database import Transaction
 from brakeline.ledger.tables.engine import jobs
 from brakeline.ledger.words import Status
 
-JobRow: TypeAlias = Row[Any]
+JobRow: TypeAlias = Row[*tuple[Any, ...]]
 
 # All but the columns that can run to megabytes.
 STATE = [column for column in jobs.c if column.name not in ("payload", "carry", "failures", "data")]

@@ -144,7 +144,9 @@ def _close_receipt(
     tx.execute(_CLOSE_RECEIPT, closed | {"log": storable.tail(log_tail)} if log_tail else closed)
 
 
-def _advance(tx: Transaction, held: dict[str, Any], verdict: Finished, close: partial[None]) -> Settled | None:
+def _advance(
+    tx: Transaction, held: dict[str, Any], verdict: Finished, close: partial[None]
+) -> Settled | None:
     moved = {"phase": verdict.next_phase, "data": verdict.result, "delay": 0.0, "lane": verdict.next_lane}
     job = tx.execute(_ADVANCE, held | _PHASE_DONE | moved).first()
     if job is None:

@@ -27,7 +27,11 @@ def take_slot(name: str, every: float, offset: float | None = None) -> bool:
             return False
         next_at = max(now, due) + every if offset is None else now - (now - offset) % every + every
         row = {"last_at": now, "next_at": next_at}
-        tx.execute(upsert(tx, ticks).values(name=name, **row).on_conflict_do_update(index_elements=["name"], set_=row))
+        tx.execute(
+            upsert(tx, ticks)
+            .values(name=name, **row)
+            .on_conflict_do_update(index_elements=["name"], set_=row)
+        )
         return True
 
 

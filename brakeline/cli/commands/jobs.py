@@ -34,7 +34,15 @@ def list_jobs(
         text.show_json([job.to_dict(detail=False) for job in found])
         return
     rows = [
-        (job.id, job.status, job.reason, job.phase, job.attempt, text.when(job.created_at), text.brief(job.error, 60))
+        (
+            job.id,
+            job.status,
+            job.reason,
+            job.phase,
+            job.attempt,
+            text.when(job.created_at),
+            text.brief(job.error, 60),
+        )
         for job in found
     ]
     header = ("ID", "STATUS", "REASON", "PHASE", "ATTEMPT", "SUBMITTED", "ERROR")

@@ -18,11 +18,21 @@ def _problems(found: dict[str, Any]) -> list[str]:
 
 def _sections(found: dict[str, Any]) -> list[list[str]]:
     workers = [
-        (each["name"], each["concurrency"], "stopping" if each["draining"] else "up", ", ".join(each["pipelines"]))
+        (
+            each["name"],
+            each["concurrency"],
+            "stopping" if each["draining"] else "up",
+            ", ".join(each["pipelines"]),
+        )
         for each in found["workers"]
     ]
     pipelines = [
-        (each["name"] + (" (paused)" if each["paused"] else ""), each["queued"], each["running"], each["waiting"])
+        (
+            each["name"] + (" (paused)" if each["paused"] else ""),
+            each["queued"],
+            each["running"],
+            each["waiting"],
+        )
         for each in found["pipelines"]
     ]
     queues = [(each["name"], each["depth"]) for each in found["queues"]]

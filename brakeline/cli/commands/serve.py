@@ -41,7 +41,10 @@ def flower(port: Port = FLOWER_PORT) -> None:
 
     flower_options.login()
     # -P keeps the working folder off the path, where a user's own celery.py would shadow Celery.
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "celery", "-A", "brakeline.tasks", "flower", f"--port={port}"])
+    os.execv(
+        sys.executable,
+        [sys.executable, "-P", "-m", "celery", "-A", "brakeline.tasks", "flower", f"--port={port}"],
+    )
 
 
 def up(
@@ -57,7 +60,9 @@ def up(
     from brakeline.tasks import flower_options
 
     if not (settings().start_api or settings().start_worker):
-        raise InvalidInput("BRAKELINE_START_API and BRAKELINE_START_WORKER are both off, so there is nothing to run")
+        raise InvalidInput(
+            "BRAKELINE_START_API and BRAKELINE_START_WORKER are both off, so there is nothing to run"
+        )
     # What would stop a part at start-up stops `up` once, rather than on every restart.
     registry.everything()
     operations.status()
@@ -68,7 +73,9 @@ def up(
         flower_options.login()
         parts.append(Part("flower", [f"--port={flower_port}"], port=flower_port))
     if not parts:
-        raise InvalidInput("BRAKELINE_START_WORKER is off and --no-flower is given, so there is nothing to run")
+        raise InvalidInput(
+            "BRAKELINE_START_WORKER is off and --no-flower is given, so there is nothing to run"
+        )
     raise typer.Exit(supervise(parts))
 
 

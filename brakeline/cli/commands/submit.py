@@ -20,7 +20,9 @@ def _payload(text: str) -> Any:
         limit = 8 * storable.PAYLOAD_BYTES  # room for indentation and wide encodings
         content = sys.stdin.buffer.read(limit + 1)
         if len(content) > limit:
-            raise InvalidInput(f"the payload is over the limit of {storable.PAYLOAD_BYTES // storable.MIB} MiB")
+            raise InvalidInput(
+                f"the payload is over the limit of {storable.PAYLOAD_BYTES // storable.MIB} MiB"
+            )
     try:
         return json.loads(webencodings.decode(content, "utf-8", "strict")[0] if text == "-" else text)
     except (ValueError, RecursionError) as error:
@@ -36,12 +38,22 @@ def _start_time(text: str | None) -> datetime | None:
 
 def submit(
     pipeline: str,
-    payload: Annotated[str, typer.Argument(metavar="[JSON]", help="The payload, or - for standard input.")] = "{}",
-    job_id: Annotated[str | None, typer.Option("--id", help="A known id returns the job that exists.")] = None,
-    wait: Annotated[bool, typer.Option("--wait", help="Wait, bringing a worker if needed; print the result.")] = False,
+    payload: Annotated[
+        str, typer.Argument(metavar="[JSON]", help="The payload, or - for standard input.")
+    ] = "{}",
+    job_id: Annotated[
+        str | None, typer.Option("--id", help="A known id returns the job that exists.")
+    ] = None,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Wait, bringing a worker if needed; print the result.")
+    ] = False,
     priority: Annotated[int, typer.Option(help="0 to 9; higher runs first.")] = 0,
-    run_at: Annotated[str | None, typer.Option(help="An ISO 8601 start time; local without an offset.")] = None,
-    supersede: Annotated[str | None, typer.Option(metavar="KEY", help="Cancel live jobs with this key.")] = None,
+    run_at: Annotated[
+        str | None, typer.Option(help="An ISO 8601 start time; local without an offset.")
+    ] = None,
+    supersede: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Cancel live jobs with this key.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole job.")] = False,
 ) -> None:
     """Submit a job and print its id."""

@@ -74,9 +74,7 @@ jobs = Table(
         "(lease IS NULL) = (lease_until IS NULL) AND (status <> 'running' OR lease IS NOT NULL)",
         name="brakeline_running_is_leased",
     ),
-    _partial(
-        "brakeline_jobs_unsent", "pipeline", "due_at", where="status = 'queued' AND lane IS NULL"
-    ),
+    _partial("brakeline_jobs_unsent", "pipeline", "due_at", where="status = 'queued' AND lane IS NULL"),
     _partial("brakeline_jobs_live", "status", "pipeline", where="ended_at IS NULL"),
     _partial("brakeline_jobs_leased", "pipeline", where="lease IS NOT NULL"),
     _partial("brakeline_jobs_children", "parent_id", "ended_at", where="parent_id IS NOT NULL"),

@@ -1,0 +1,62 @@
+"""Installations to test on. `site` and `any_site` are new for each test; a module shares a `module_site`."""
+
+import pytest
+
+from brakeline.testing import git_repo, git_repos
+from tests.support.servers import Postgres, Redis
+from tests.support.site import open_site
+
+__all__ = ["git_repo", "git_repos"]
+
+SIZES = ["embedded", "cluster"]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    yield server
+    server.remove()
+
+
+@pytest.fixture(scope="session")
+def redis(tmp_path_factory):
+    server = Redis(tmp_path_factory.mktemp("redis"))
+    yield server
+    server.teardown()
+
+
+def _site(request, size):
+    servers = [request.getfixturevalue(name) for name in ("postgres", "redis") if size == "cluster"]
+    with open_site(request.getfixturevalue("tmp_path_factory").mktemp("site"), *servers) as opened:
+        yield opened
+
+
+@pytest.fixture
+def site(request):
+    yield from _site(request, "embedded")
+
+
+@pytest.fixture
+def cluster(request):
+    yield from _site(request, "cluster")
+
+
+@pytest.fixture(params=SIZES)
+def any_site(request):
+    yield from _site(request, request.param)
+
+
+@pytest.fixture
+def ledger(any_site):
+    """An empty ledger for this process: on SQLite, and then on PostgreSQL."""
+    return any_site
+
+
+@pytest.fixture(scope="module")
+def module_site(request):
+    yield from _site(request, "embedded")
+
+
+@pytest.fixture(scope="module", params=SIZES)
+def any_module_site(request):
+    yield from _site(request, request.param)

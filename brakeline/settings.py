@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 PREFIX = "BRAKELINE_"
 _CREDENTIAL = "CREDENTIAL_"
+_SECRET_NAME = re.compile("AUTH|CREDENTIAL|KEY|PASS|SECRET|TOKEN", re.IGNORECASE)
 _LARGEST = 2**31 - 1
 _FLAGS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 
@@ -72,6 +73,10 @@ class Settings:
     github_webhook_secret: str | None = _secret()
     sweep_seconds: int = _number(180)
     sweep_cooldown_seconds: int = _number(1800, least=0)
+    sweep_checks_per_round: int = _number(1)
+    sweep_max_running: int = _number(2)
+    verify_env: tuple[str, ...] = ()
+    verify_sandbox_paths: tuple[str, ...] = ()
     scan_cache_mb: int = _number(1024)
     scan_nightly_max: int = _number(50)
     credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -96,6 +101,7 @@ class Settings:
         """The values that must reach no log or receipt."""
         values = [getattr(self, each.name) for each in _FIELDS.values() if not each.repr]
         values += [v for k, v in self.credentials.items() if not k.endswith(("_USERNAME", "_SSH_KEY"))]
+        values += [os.environ.get(name) for name in self.verify_env if _SECRET_NAME.search(name)]
         return [value for value in values if value]
 
 

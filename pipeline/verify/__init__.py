@@ -1,0 +1,1 @@
+"""The verification sweep, and the runners that carry out a repository's commands."""

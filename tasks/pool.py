@@ -1,5 +1,8 @@
 """Celery's prefork pool, made to say how a process died and to stop without idling."""
 
+import os
+import signal
+import time
 from typing import Any
 
 from celery.concurrency import asynpool, prefork
@@ -7,6 +10,8 @@ from celery.worker import state
 
 from brakeline.tasks import slot
 from brakeline.tasks.station import Station
+
+_LAST_WORDS = 0.5
 
 
 class _Processes(asynpool.AsynPool):
@@ -27,14 +32,25 @@ class Pool(prefork.TaskPool):
         if self._pool is not None and any(process.exitcode is not None for process in self._pool._pool):
             self._pool.maintain_pool()
 
+    def _falls_idle(self) -> bool:
+        """A one-shot's caller sees its job end, and stops the worker, before Celery hears of that."""
+        station = self.Pool.station
+        deadline = time.monotonic() + _LAST_WORDS
+        while station.worker.one_shot and time.monotonic() < deadline:
+            if slot.all_idle(station.folder):
+                return True
+            time.sleep(0.005)
+        return False
+
     def on_stop(self) -> None:
-        if self._pool is None or state.reserved_requests:
+        if self._pool is None or (state.reserved_requests and not self._falls_idle()):
             super().on_stop()
             return
         # Nothing is running, and the graceful path would spend a second or two asleep.
         self._pool.close()
         for process in self._pool._pool:
-            process.terminate()
+            if process.exitcode is None:  # on SIGTERM, billiard sleeps for a second before it exits
+                os.kill(process.pid, signal.SIGKILL)
         for process in self._pool._pool:
             process.join(5)
         self._pool = None

@@ -163,6 +163,13 @@ class Slot:
             return None
 
 
+def all_idle(folder: Path) -> bool:
+    try:
+        return not any(any(path.read_bytes()[_STATE : _STATE + 1]) for path in folder.glob("*.slot"))
+    except FileNotFoundError:  # the watchdog is clearing up after a process that died
+        return False
+
+
 def note_exit(folder: Path, pid: int, code: int) -> None:
     """Only a process's parent learns how it died, and the watchdog is not that parent."""
     if (folder / f"{pid}.slot").exists():

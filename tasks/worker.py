@@ -1,5 +1,6 @@
 """The Celery worker, however it is started: `brakeline worker`, `celery worker` or a one-shot."""
 
+import gc
 import logging
 import os
 import signal
@@ -103,6 +104,7 @@ class Worker(worker.Worker):
         roster.heartbeat(me, settings.settings().lease_seconds)
         database.disconnect()  # the main process needs the ledger no more
         self.station.open_folder()
+        gc.freeze()  # Celery collects before each fork, which then need not visit all that was imported
         self._sidecar = sidecar.Sidecar(self.station, self._shutdown_seconds)
         try:
             super().start()

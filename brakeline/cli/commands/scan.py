@@ -1,5 +1,7 @@
 """`brakeline scan`: find duplicated code."""
 
+import atexit
+import gc
 import os
 import sys
 from enum import StrEnum
@@ -78,6 +80,12 @@ def scan(
 
 
 def _run(payload: dict[str, Any]) -> dict[str, Any]:
+    # The worker that this command brings inherits both. A scan makes millions of objects and hardly a cycle,
+    # and has no use for the threads that NumPy would start in each process.
+    gc.set_threshold(200_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)
+
     from brakeline.cli.waiting import run_with_progress
 
     if "group" not in payload:

@@ -1,5 +1,7 @@
 """Installations to test on. `site` and `any_site` are new for each test; a module shares a `module_site`."""
 
+import sys
+
 import pytest
 
 from brakeline.testing import git_repo, git_repos
@@ -60,3 +62,8 @@ def module_site(request):
 @pytest.fixture(scope="module", params=SIZES)
 def any_module_site(request):
     yield from _site(request, request.param)
+
+
+@pytest.fixture
+def python():
+    return sys.executable

@@ -1,0 +1,135 @@
+"""Redis loses messages, hangs, goes away, and carries garbage."""
+
+import base64
+import json
+
+import pytest
+from redis import Redis
+
+import brakeline
+from brakeline.ledger import creation
+from brakeline.ledger.database import transaction
+from brakeline.ledger.messages import Message
+from brakeline.pipeline import submission
+from brakeline.tasks import publisher
+from tests.faults.checks import running, succeeds
+from tests.support.pipelines import let_go, runs
+from tests.support.waiting import PATIENCE, until
+
+one_slot = pytest.mark.parametrize("worker_settings", [[{"concurrency": 1}]])
+LANE = "brakeline.plain"
+
+
+@pytest.fixture
+def client(cluster):
+    with Redis.from_url(cluster.settings["broker_url"]) as connection:
+        yield connection
+
+
+@one_slot
+@pytest.mark.parametrize("fault", ["restart", "flush"])
+def test_messages_that_redis_loses_are_sent_again(celery_setup, redis, client, fault):
+    busy = running("plain", {"gate": "go"})
+    queued = [brakeline.submit("plain", {}) for _ in range(10)]
+    until(lambda: client.llen(LANE) == 10)
+    if fault == "restart":
+        celery_setup.broker.kill()
+        redis.start().ready()
+    else:
+        redis.flush()
+    let_go("go")
+    assert all(succeeds(job) == ["ok"] for job in (busy, *queued))
+    assert "the broker lost" in celery_setup.worker.logs()
+    assert celery_setup.worker.container.status == "running"
+
+
+@pytest.mark.parametrize("fault", ["SIGSTOP", "SIGKILL"])
+def test_while_redis_is_paused_or_down_submit_succeeds_and_time_limits_fire(celery_setup, redis, fault):
+    overdue = running("overdue", {})
+    celery_setup.broker.kill(fault)
+    meanwhile = [brakeline.submit("three", {}) for _ in range(5)]
+    assert [each.outcome for each in overdue.wait(PATIENCE).receipts] == ["timeout"]
+    if fault == "SIGSTOP":
+        celery_setup.broker.kill("SIGCONT")
+    else:
+        redis.start().ready()
+    assert all(succeeds(job) == ["ok"] * 3 for job in meanwhile)
+    assert celery_setup.worker.container.status == "running"
+
+
+DIES_BEFORE_PUBLISHING = """
+import os, brakeline
+from brakeline.tasks import publisher
+publisher.publish = lambda messages: os._exit(1)
+brakeline.submit("three", {}, job_id="orphan")
+"""
+
+
+def test_a_process_that_dies_between_commit_and_publish_loses_nothing(any_site, python):
+    any_site.configure(imports="tests.support.pipelines")
+    any_site.start_worker()
+    any_site.call([python, "-c", DIES_BEFORE_PUBLISHING], code=1)
+    assert succeeds(brakeline.get("orphan")) == ["ok"] * 3
+
+
+def _envelope(task, body):
+    properties = {"delivery_tag": task, "delivery_info": {"exchange": "", "routing_key": LANE}}
+    return json.dumps(
+        {
+            "body": base64.b64encode(body).decode(),
+            "content-type": "application/json",
+            "content-encoding": "utf-8",
+            "headers": {"task": task, "id": task},
+            "properties": properties | {"body_encoding": "base64"},
+        }
+    )
+
+
+GARBAGE = [
+    b"\xff not json",
+    "[]",
+    "{}",
+    _envelope("brakeline.plain.act", b"not json"),
+    _envelope("brakeline.plain.act", b'[["no-such-job", 1], {}, {}]'),
+    _envelope("brakeline.plain.act", b"[[null], {}, {}]"),
+    _envelope("somebody.elses.task", b"[[], {}, {}]"),
+]
+
+
+@one_slot
+def test_garbage_on_a_queue_stops_nothing(celery_setup, celery_setup_app, client):
+    for lane in (LANE, "brakeline"):
+        client.lpush(lane, *GARBAGE)
+    celery_setup_app.send_task("brakeline.submit", ["plain", {}, "after"], queue="brakeline")
+    until(lambda: runs("after"), "the job behind the garbage")
+    assert succeeds(brakeline.get("after")) == ["ok"]
+    assert celery_setup.worker.container.status == "running"
+
+
+def test_a_doubled_message_runs_once(any_site):
+    any_site.configure(imports="tests.support.pipelines")
+    job = brakeline.submit("plain", {"sleep": 0.2})
+    publisher.publish([Message(job.id, 1, 1, "plain", "act", 0, LANE)] * 5)
+    assert sum(publisher.depths(LANE).values()) == 6
+    any_site.start_worker(concurrency=3)
+    assert succeeds(job) == ["ok"]
+    assert succeeds(brakeline.submit("plain", {})) == ["ok"]  # it queued behind the doubles
+    assert runs(job.id) == [job.id]
+
+
+@one_slot
+def test_resending_never_floods_a_queue_of_10_000_that_has_no_free_worker(celery_setup, client):
+    running("plain", {"gate": "never"})
+    with transaction() as tx:
+        creation.create_derived(tx, [submission.prepare("plain", {}) for _ in range(10_000)])
+    depths = []
+
+    def full():
+        depths.append(client.llen(LANE))
+        return depths[-1] >= 10_000
+
+    until(full, "the backlog to be published")
+    for _ in range(2):  # each refill takes at least two patrols, which see the rest of the queue stand still
+        client.ltrim(LANE, 0, -1001)
+        until(full, "the lost messages to be sent again")
+    assert max(depths) <= 20_000

@@ -1,0 +1,45 @@
+"""PostgreSQL restarts, stays down, and counts its connections."""
+
+import time
+
+import pytest
+
+import brakeline
+from brakeline.ledger import database
+from tests.faults.checks import running, succeeds
+from tests.support.pipelines import let_go, runs
+from tests.support.waiting import until
+
+
+@pytest.mark.parametrize("worker_settings", [[{}, {}]])
+@pytest.mark.parametrize("leases_down", [0, 2])
+def test_an_outage_fails_no_healthy_job_and_submit_says_why(celery_setup, postgres, lease, leases_down):
+    ends_during, outlasts = running("once", {"gate": "during"}), running("once", {"gate": "after"})
+    postgres.teardown()
+    back_at = time.monotonic() + leases_down * lease
+    with pytest.raises(brakeline.LedgerUnavailable, match=r"cannot use the ledger at .*127\.0\.0\.1"):
+        brakeline.submit("once", {})
+    let_go("during")
+    until(lambda: time.monotonic() > back_at)
+    postgres.start().ready()
+    assert succeeds(ends_during) == ["ok"]
+    assert succeeds(brakeline.submit("once", {"sleep": 1.5 * lease})) == ["ok"]  # reaping has begun again
+    let_go("after")
+    assert succeeds(outlasts) == ["ok"]
+    assert [len(runs(job.id)) for job in (ends_during, outlasts)] == [1, 1]
+
+
+@pytest.mark.parametrize("worker_settings", [[{"concurrency": 4}]])
+def test_200_jobs_leave_no_more_connections_than_2_did(celery_setup, postgres, cluster):
+    name = cluster.settings["database_url"].rpartition("/")[2]
+
+    def connections_after(count):
+        for job in [brakeline.submit("plain", {}) for _ in range(count)]:
+            succeeds(job)
+        database.disconnect()
+        return lambda: postgres.query(f"SELECT count(*) FROM pg_stat_activity WHERE datname = '{name}'")[0][0]
+
+    count = connections_after(2)
+    until(lambda: count() == 7, "one connection a slot, and three for the sidecar")
+    count = connections_after(200)
+    until(lambda: count() <= 7, "no more than that")

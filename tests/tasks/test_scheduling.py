@@ -1,0 +1,65 @@
+"""Which job runs when: limits, priorities, start times, pauses, queues and supersession."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+import brakeline
+from tests.support.pipelines import let_go, runs
+from tests.support.waiting import PATIENCE, until
+
+pytestmark = pytest.mark.usefixtures("served")
+
+
+def most_at_once(jobs):
+    spans = [(each.started_at, each.finished_at) for job in jobs for each in job.wait(PATIENCE).receipts]
+    return max(sum(start <= moment < end for start, end in spans) for moment, _ in spans)
+
+
+def test_a_limit_holds_across_workers_and_frees_its_slots(served):
+    second = served.start_worker(concurrency=3)
+    assert most_at_once([brakeline.submit("limited", {"sleep": 0.15}) for _ in range(14)]) == 2
+    assert second.stop() == 0
+
+
+def test_a_higher_priority_runs_first():
+    busy = [brakeline.submit("plain", {"gate": f"slot{n}"}) for n in range(3)]
+    until(lambda: all(runs(job.id) for job in busy))
+    jobs = [brakeline.submit("plain", {}, priority=priority) for priority in (0, 5, 9, 0, 1)]
+    let_go("slot0")
+    order = sorted(jobs, key=lambda job: job.wait(PATIENCE).receipts[0].started_at)
+    assert order == [jobs[n] for n in (2, 1, 4, 0, 3)]
+    for job in busy:
+        job.cancel()
+
+
+def test_a_job_does_not_start_before_run_at():
+    run_at = datetime.now(UTC) + timedelta(seconds=1)
+    job = brakeline.submit("plain", {}, run_at=run_at).wait(PATIENCE)
+    assert job.receipts[0].started_at >= run_at - timedelta(milliseconds=1)
+
+
+def test_a_pause_holds_one_pipeline_until_it_is_resumed(served):
+    served.cli("pause", "once")
+    held = brakeline.submit("once", {})
+    assert brakeline.submit("three", {}).wait(PATIENCE).status == "succeeded"
+    assert (held.refresh().receipts, held.waiting_for) == ([], "a resume: pipeline 'once' is paused")
+    brakeline.resume("once")
+    assert (held.wait(PATIENCE).status, held.attempt) == ("succeeded", 1)
+
+
+def test_a_new_job_supersedes_the_live_ones_with_its_key():
+    old = brakeline.submit("plain", {"gate": "never"}, supersede="pr-1")
+    other = brakeline.submit("plain", {"gate": "other"}, supersede="pr-2")
+    until(lambda: runs(old.id))
+    new = brakeline.submit("plain", {}, supersede="pr-1")
+    let_go("other")
+    assert [job.wait(PATIENCE).status for job in (old, other, new)] == ["cancelled", "succeeded", "succeeded"]
+    assert (old.reason, old.error) == ("superseded", f"superseded by {new.id}")
+
+
+def test_progress_and_log_show_while_a_phase_runs_and_check_raises_on_cancel():
+    job = brakeline.submit("reporting", {})
+    until(lambda: job.refresh().progress == (3, 10) and "three of ten" in (job.receipts[0].log or ""))
+    job.cancel()
+    until(lambda: runs(job.id) == ["noticed"])

@@ -40,7 +40,8 @@ def test_a_misspelt_variable_is_named(caplog):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_dot_env_file_reads_the_same_however_it_was_saved_and_the_environment_wins(site, encoding):
-    text = 'BRAKELINE_MACHINE="büro"\r\n# note\r\nexport BRAKELINE_LEASE_SECONDS = 7 \r\nBRAKELINE_SWEEP_SECONDS=1'
+    text = 'BRAKELINE_MACHINE="büro"\r\n# note\r\nexport BRAKELINE_LEASE_SECONDS = 7 \r\n'
+    text += "BRAKELINE_SWEEP_SECONDS=1"
     (site.folder / ".env").write_bytes(text.encode(encoding))
     site.configure(sweep_seconds=9)
     assert (settings().machine, settings().lease_seconds, settings().sweep_seconds) == ("büro", 7, 9)

@@ -1,0 +1,164 @@
+"""The engine's rate, latency, scaling and memory, on private servers that write durably.
+
+python -m benchmarks.engine_speed [peers] [scale] [workers] [memory] [startup]
+"""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import psutil
+
+from benchmarks.contenders import with_brakeline
+from benchmarks.corpora import DOWNLOADS
+from brakeline.ledger import queries
+from brakeline.ledger.database import reading
+from tests.support.servers import Postgres, Redis
+from tests.support.site import open_site
+
+DBOS = "dbos==3.9.0"
+JOBS, ROUNDS, SINGLES = 500, 3, 40
+
+
+def timed(action, *args):
+    started = time.perf_counter()
+    action(*args)
+    return time.perf_counter() - started
+
+
+def through_brakeline(count, *args):
+    """From the first submit until no job is live."""
+    jobs = with_brakeline.run(count, *args)
+    while count > 1:
+        with reading() as tx:
+            if not queries.live_counts(tx):
+                break
+    return jobs
+
+
+@contextmanager
+def cluster():
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        postgres, redis = Postgres(durable=True), Redis(folder)
+        stack.callback(postgres.remove)
+        stack.callback(redis.teardown)
+        site = stack.enter_context(open_site(folder, postgres, redis, imports=with_brakeline.__name__))
+        site.postgres = postgres
+        yield site
+        while site.processes:
+            site.processes.pop().teardown()
+
+
+def measure(run):
+    run(20)
+    return timed(run, JOBS), statistics.median(timed(run, 1) for _ in range(SINGLES))
+
+
+def brakeline_round(site):
+    worker = site.start_worker(concurrency=2)
+    found = measure(through_brakeline)
+    worker.stop()
+    return found
+
+
+def celery_round(site):
+    from benchmarks.contenders import with_celery
+
+    command = [sys.executable, "-m", "celery", "-A", with_celery.__name__, "worker", "-c", "2", "-l", "info"]
+    worker = site.spawn(command, ready=" ready.")
+    found = measure(with_celery.run)
+    worker.stop()
+    return found
+
+
+def dbos_round(site):
+    python = DOWNLOADS / "dbos/bin/python"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", DBOS], check=True)
+    script, url = Path(with_brakeline.__file__).with_name("with_dbos.py"), site.postgres.new_url()
+    workers = [site.spawn([python, script, "worker", url], ready="is ready") for _ in range(2)]
+    printed = site.call([python, script, "client", url, 20, JOBS, *[1] * SINGLES]).stdout
+    for worker in workers:
+        worker.teardown()
+    _, many, *singles = map(float, printed.split())
+    return many, statistics.median(singles)
+
+
+def peers():
+    contenders = {"bare Celery": celery_round, "DBOS": dbos_round, "Brakeline": brakeline_round}
+    with cluster() as site:
+        rounds = [{name: run(site) for name, run in contenders.items()} for _ in range(ROUNDS)]
+    medians = {
+        name: [statistics.median(each[name][n] for each in rounds) for n in (0, 1)] for name in contenders
+    }
+    bare_many, bare_one = medians["bare Celery"]
+    for name, (many, one) in medians.items():
+        print(
+            f"{name:12} {3 * JOBS / many:5.0f} phases/s ({bare_many / many:.2f} of bare)"
+            f"   one job {1000 * one:5.1f} ms ({one / bare_one:.2f} times bare)"
+        )
+
+
+OLD_HISTORY = """
+INSERT INTO brakeline_jobs (id, root_id, pipeline, status, phase, step, attempt, cap, waits, priority, depth,
+                            created_at, due_at, ended_at, policy, payload)
+SELECT 'old-' || n, 'old-' || n, 'empty', 'succeeded', 'third', 4, 1, 3, 0, 0, 0, n, n, n, '{}', 'null'
+FROM generate_series(1, 333334) n;
+INSERT INTO brakeline_receipts (job_id, attempt, phase, outcome, started_at, finished_at)
+SELECT 'old-' || n, 1, phase, 'ok', n, n
+FROM generate_series(1, 333334) n, unnest(ARRAY['first', 'second', 'third']) phase;
+ANALYZE
+"""
+
+
+def scale():
+    def rate(count, rounds=ROUNDS):
+        return 3 * count / statistics.median(timed(through_brakeline, count) for _ in range(rounds))
+
+    with cluster() as site:
+        site.start_worker(concurrency=2)
+        through_brakeline(20)
+        base, many = rate(JOBS), rate(10 * JOBS, 1)
+        site.postgres.query(OLD_HISTORY, site.settings["database_url"].rpartition("/")[2])
+        site.postgres.query("CHECKPOINT")
+        old = rate(JOBS)
+    print(f"{base:.0f} phases/s at {JOBS} jobs; {many / base:.2f} of it at {10 * JOBS:,}")
+    print(f"{old / base:.2f} of it with a million old receipts")
+
+
+def workers():
+    with cluster() as site:
+        seconds = []
+        for more in (1, 3):
+            for _ in range(more):
+                site.start_worker(concurrency=1)
+            seconds.append(timed(through_brakeline, 80, with_brakeline.sleeping, 0.25))
+    print(f"80 jobs that sleep 0.25 s: four workers are {seconds[0] / seconds[1]:.2f} times as fast as one")
+
+
+def memory():
+    with cluster() as site:
+        worker = site.start_worker(concurrency=2)
+        for batch in range(1, 11):
+            through_brakeline(667)
+            resident = sum(process.memory_info().rss for process in worker.tree()) / 2**20
+            print(f"after {batch * 667 * 3:6,} phases: {resident:.1f} MiB in all of a worker's processes")
+
+
+def startup():
+    command = Path(sys.executable).with_name("brakeline")
+    seconds = [timed(subprocess.check_output, [command, "--help"]) for _ in range(11)]
+    print(f"--help: {statistics.median(seconds):.3f} s")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (peers, scale, workers, memory, startup)}
+    for chosen in sys.argv[1:] or parts:
+        print(f"{chosen} (load {psutil.getloadavg()[0]:.1f})", flush=True)
+        parts[chosen]()

@@ -95,6 +95,8 @@ def login(url: str, credential: str | None) -> dict[str, str]:
     if parts.scheme not in ("http", "https"):
         if held.ssh_key is None:
             raise InvalidInput(f"the credential {credential!r} has no SSH key, which {url} needs")
+        if not os.access(held.ssh_key, os.R_OK):
+            raise InvalidInput(f"cannot read {held.ssh_key}, the SSH key of the credential {credential!r}")
         return {"GIT_SSH_COMMAND": f"{_ssh()} -o IdentitiesOnly=yes -i {shlex.quote(str(held.ssh_key))}"}
     if held.token is None:
         raise InvalidInput(f"the credential {credential!r} has no token, which {url} needs")

@@ -16,6 +16,8 @@ from brakeline.pipeline.git.store import Store
 from brakeline.settings import settings
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+# So that `origin/main`, as people write it for their own clone, means the same here.
+_ORIGIN = "+refs/heads/*:refs/remotes/origin/*"
 
 
 def mirror(url: str, credential: str | None, *refs: str, timeout: float = NETWORK_SECONDS) -> Store:
@@ -50,7 +52,17 @@ def _clone(folder: Path, url: str, env: dict[str, str], timeout: float) -> None:
     shutil.rmtree(partial, ignore_errors=True)
     # A collection in the background would outlive the lock.
     options = ("--bare", "--quiet", "--template=", "--config=gc.autoDetach=false")
-    git("clone", *options, "--", url, partial.name, cwd=folder.parent, env=env, timeout=timeout)
+    git(
+        "clone",
+        *options,
+        f"--config=remote.origin.fetch={_ORIGIN}",
+        "--",
+        url,
+        partial.name,
+        cwd=folder.parent,
+        env=env,
+        timeout=timeout,
+    )
     partial.rename(folder)
 
 
@@ -58,7 +70,7 @@ def _update(folder: Path, url: str, env: dict[str, str], timeout: float) -> None
     # We hold the mirror's lock, so any lock file of git's was left by a process that was killed.
     for stale in [*folder.glob("*.lock"), *folder.glob("refs/**/*.lock")]:
         stale.unlink()
-    specs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+    specs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", _ORIGIN)
     git("fetch", "--quiet", "--prune", "--", url, *specs, cwd=folder, env=env, timeout=timeout)
     head = git("ls-remote", "--symref", "--", url, "HEAD", cwd=folder, env=env, timeout=timeout)
     if branch := re.match(rb"ref: (refs/heads/\S+)\tHEAD", head):

@@ -82,6 +82,11 @@ class Plan:
 
 def make_plan(payload: ScanPayload) -> Plan:
     """List every repository. One that cannot be read is noted, unless none can."""
+    for stored in payload.repos:
+        if stored.startswith("/"):
+            Repository(
+                stored, stored
+            ).folder()  # a path that was typed and is missing is a slip, not an outage
     planner = _Planner(payload)
     errors: list[Exception] = []
     for stored in payload.repos:

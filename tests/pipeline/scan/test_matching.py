@@ -61,7 +61,8 @@ def test_a_function_with_a_third_copy_is_not_reported_again_with_its_neighbour()
     ],
 )
 def test_kinds_select_what_is_sought(wanted, expected):
-    files = {"a.py": TOTALS, "b.py": TOTALS, "c.py": RENAMED, "d.py": EDITED}
+    edited_midway = TOTALS.replace("            result[", "            fee += 1\n            result[")
+    files = {"a.py": TOTALS, "b.py": TOTALS, "c.py": RENAMED, "d.py": edited_midway}
     assert kinds(find(files, kinds=wanted)) == expected
 
 

@@ -71,6 +71,19 @@ class Settings:
     start_worker: bool = True
     api_token: str | None = _secret()
     github_webhook_secret: str | None = _secret()
+    github_url: str = "https://api.github.com"
+    github_token: str | None = _secret()
+    github_app_id: str | None = None
+    github_app_key: str | None = _secret()
+    github_mention: str = "brakeline"
+    github_poll_seconds: int = _number(600, least=0)
+    model_url: str | None = None
+    model_api_key: str | None = _secret()
+    models: tuple[str, ...] = ()
+    model_token_budget: int = _number(400_000)
+    model_batch_tokens: int = _number(8_000, least=200)
+    model_reply_tokens: int = _number(4_000, least=50)
+    model_timeout_seconds: int = _number(300)
     sweep_seconds: int = _number(180)
     sweep_cooldown_seconds: int = _number(1800, least=0)
     sweep_checks_per_round: int = _number(1)

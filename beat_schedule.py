@@ -6,6 +6,8 @@ short: anything long is a job that the round submits.
 
 from dataclasses import dataclass
 
+from brakeline.settings import settings
+
 HOUR = 3600
 DAY = 24 * HOUR
 
@@ -29,6 +31,7 @@ class Entry:
 
 def entries() -> list[Entry]:
     return [
+        Entry("sweep", "brakeline.pipeline.verify.sweep:one_round", every=settings().sweep_seconds),  # 180 s
         Entry("forget_dead_workers", "brakeline.ledger.roster:forget_dead", every=10 * 60),
         Entry("nightly_scans", "brakeline.pipeline.scan.nightly:start_due_scans", every=DAY, at=2 * HOUR),
     ]

@@ -4,15 +4,24 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from brakeline.api.items import Item as Item
+    from brakeline.api.items import get_item as get_item
+    from brakeline.api.items import list_items as list_items
+    from brakeline.api.items import mark_done as mark_done
+    from brakeline.api.items import release_items as release_items
     from brakeline.api.jobs import Job as Job
     from brakeline.api.jobs import Receipt as Receipt
     from brakeline.api.jobs import get as get
     from brakeline.api.jobs import list_jobs as list_jobs
     from brakeline.api.operations import pause as pause
     from brakeline.api.operations import resume as resume
+    from brakeline.api.repos import add_repo as add_repo
+    from brakeline.api.repos import list_repos as list_repos
+    from brakeline.api.repos import remove_repo as remove_repo
     from brakeline.api.running import run as run
     from brakeline.api.submitting import asubmit as asubmit
     from brakeline.api.submitting import submit as submit
+    from brakeline.api.sweeping import sweep as sweep
     from brakeline.errors import BrakelineError as BrakelineError
     from brakeline.errors import InvalidInput as InvalidInput
     from brakeline.errors import LedgerUnavailable as LedgerUnavailable
@@ -29,10 +38,13 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `import brakeline` loads neither Celery nor SQLAlchemy.
 _EXPORTS = {
+    "api.items": "Item get_item list_items mark_done release_items",
     "api.jobs": "Job Receipt get list_jobs",
     "api.operations": "pause resume",
+    "api.repos": "add_repo list_repos remove_repo",
     "api.running": "run",
     "api.submitting": "asubmit submit",
+    "api.sweeping": "sweep",
     "errors": "BrakelineError InvalidInput LedgerUnavailable NotFound Refuse Stopped",
     "ledger.words": "Outcome Reason Status",
     "pipeline": "Context FanOut Later Pipeline",

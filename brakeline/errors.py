@@ -23,3 +23,7 @@ class Refuse(BrakelineError):
 
 class Stopped(BrakelineError):
     """Raised by `ctx.check()` once the job is cancelled, out of time, or no longer this worker's."""
+
+
+class OutOfTime(BrakelineError):
+    """Raised by a phase that keeps a time limit of its own, so that its receipt says `timeout`."""

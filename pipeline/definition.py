@@ -61,6 +61,8 @@ class Pipeline:
             raise InvalidInput(f"payload= takes a pydantic model class, not {payload!r}")
         self.payload = payload
         self.phases: dict[str, Phase] = {}
+        # Each is asked once as a standing worker starts, and `status` shows the answer beside that worker.
+        self.abilities: dict[str, Callable[[], list[str]]] = {}
         if max_retries >= BREAKER:
             log.warning(
                 "pipeline %r has max_retries=%d, but the circuit breaker stops every job at %d attempts",

@@ -7,8 +7,8 @@ import json
 import traceback
 from typing import Any
 
-from brakeline.errors import InvalidInput, LedgerUnavailable, Refuse
-from brakeline.ledger import storable
+from brakeline.errors import InvalidInput, LedgerUnavailable, OutOfTime, Refuse
+from brakeline.ledger import policy, storable
 from brakeline.ledger.messages import lane_for
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.settling import Child, Deferred, Failed, FannedOut, Finished, Verdict
@@ -24,6 +24,7 @@ CLASSES: tuple[tuple[type[BaseException], Outcome], ...] = (
     (LedgerUnavailable, Outcome.DEFERRED),  # an outage is not the job's fault, but max_waits still ends it
     (Refuse, Outcome.REFUSED),
     (InvalidInput, Outcome.REFUSED),
+    (OutOfTime, Outcome.TIMEOUT),
     (SystemExit, Outcome.CRASHED),
 )
 
@@ -42,7 +43,8 @@ def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context) -> Ve
     stored = storable.to_json(result, f"the result of phase {phase.name!r}", storable.RESULT_BYTES)
     # A limited pipeline's next phase takes its turn with the jobs that wait for the slot.
     lane = None if pipeline.limit else lane_for(pipeline.queue, job.owner, job.machine)
-    return Finished(stored, next_phase, lane)
+    alone = job.parent_id is None and policy.load(job.policy).on_end is None
+    return Finished(stored, next_phase, lane, alone)
 
 
 def _fan_out(fan: FanOut, job: JobRow, next_phase: str | None) -> FannedOut:
@@ -54,7 +56,7 @@ def _fan_out(fan: FanOut, job: JobRow, next_phase: str | None) -> FannedOut:
     if len(given) > storable.FAN_WIDTH:
         raise Refuse(f"a fan-out has at most {storable.FAN_WIDTH:,} children; put several items in each")
     name = fan.pipeline.name if isinstance(fan.pipeline, Pipeline) else fan.pipeline
-    policy = submission.policy_of(name)
+    childrens_policy = submission.policy_of(name)
     children, size = [], 0
     for position, payload in enumerate(given):
         try:
@@ -64,7 +66,7 @@ def _fan_out(fan: FanOut, job: JobRow, next_phase: str | None) -> FannedOut:
         size += len(children[-1].payload)
         storable.check_size(size, "the list of the children's payloads", storable.FAN_BYTES)
     carry = storable.to_json(fan.carry, "the fan-out's carry", storable.RESULT_BYTES)
-    return FannedOut(policy, children, next_phase, fan.partial, carry)
+    return FannedOut(childrens_policy, children, next_phase, fan.partial, carry)
 
 
 def _describe(error: Any) -> str:
@@ -73,7 +75,7 @@ def _describe(error: Any) -> str:
     # `traceback` copes with an exception whose own __str__ raises.
     summary = traceback.TracebackException(type(error), error, None, compact=True)
     text = str(summary)
-    if text and isinstance(error, Refuse | InvalidInput | Later | LedgerUnavailable):
+    if text and isinstance(error, Refuse | InvalidInput | Later | LedgerUnavailable | OutOfTime):
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 

@@ -52,6 +52,7 @@ def remove_tree(folder: Path) -> None:
 def describe(name: str, concurrency: int, queues: Sequence[str], one_shot_id: str | None) -> roster.Worker:
     pipelines = _on_queues(queues)
     machines = [None] if settings().embedded else [None, settings().machine]
+    probes = {name: probe for each in pipelines.values() for name, probe in each.abilities.items()}
     return roster.Worker(
         one_shot_id or new_id(),
         name,
@@ -62,6 +63,7 @@ def describe(name: str, concurrency: int, queues: Sequence[str], one_shot_id: st
         lanes=sorted(
             {lane_for(each.queue, one_shot_id, at) for each in pipelines.values() for at in machines}
         ),
+        abilities={} if one_shot_id else {name: probe() for name, probe in probes.items()},
     )
 
 

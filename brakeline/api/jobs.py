@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from brakeline.errors import InvalidInput, LedgerUnavailable
-from brakeline.ledger import backlog, commands, ids, queries, roster
+from brakeline.ledger import backlog, commands, ids, policy, queries, roster
 from brakeline.ledger.brakes import BREAKER
 from brakeline.ledger.database import reading
 from brakeline.ledger.endings import Fan
@@ -83,6 +83,7 @@ class Job:
         self.phase: str = row.phase
         self.error: str | None = row.error
         self.priority: int = row.priority
+        self._by_hand = policy.load(row.policy).by_hand
         self.parent_id: str | None = row.parent_id
         self.rerun_of: str | None = row.rerun_of
         self.created_at = datetime.fromtimestamp(row.created_at, UTC)

@@ -4,8 +4,9 @@ from collections import Counter
 from typing import Any
 
 from brakeline import beat_schedule
+from brakeline.api import sweeping
 from brakeline.api.jobs import moment
-from brakeline.ledger import backlog, database, policy, queries, roster, ticks
+from brakeline.ledger import backlog, database, policy, queries, roster, strikes, ticks
 from brakeline.ledger.words import LIVE
 from brakeline.pipeline import submission
 from brakeline.settings import settings
@@ -72,7 +73,7 @@ def status() -> dict[str, Any]:
         "broker_up": _broker_is_up(),
         "workers": [
             {name: getattr(each, name) for name in ("name", "machine", "concurrency", "one_shot", "draining")}
-            | {"pipelines": sorted(each.serves)}
+            | {"pipelines": sorted(each.serves), "runners": each.abilities.get("runners")}
             for each in workers
         ],
         "pipelines": [
@@ -86,4 +87,5 @@ def status() -> dict[str, Any]:
             {"queue": queue, "jobs": count, "why": why} for (queue, why), count in sorted(unserved.items())
         ],
         "periodic": _periodic(now, latest),
+        "sweep": sweeping.heartbeat() | {"paused": strikes.PIPELINE in paused},
     }

@@ -69,6 +69,6 @@ def story(job: Job, advice: bool = True) -> list[str]:
         lines += ["", "receipts:", *(line for receipt in job.receipts for line in receipt_lines(receipt))]
     if job.children:
         lines += _children_lines(job)
-    if advice and job.status == Status.FAILED and job.reason in _NEXT_STEP:
+    if advice and job._by_hand and job.status == Status.FAILED and job.reason in _NEXT_STEP:
         lines += ["", _NEXT_STEP[job.reason]]
     return lines

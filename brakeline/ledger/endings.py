@@ -72,7 +72,7 @@ def _record(tx: Transaction, ended: Sequence[JobRow], ending: Ending) -> None:
     tx.execute(_END, {"ids": [job.id for job in ended], **vars(ending)})
     create_derived(tx, [follow_up for job in ended if (follow_up := _follow_up(job, ending))])
     for job in ended:
-        tx.after_commit(partial(_announce, job, ending))
+        tx.after_commit(partial(announce, job, ending))
         if job.fan is not None:
             _cancel_children(tx, job, ending)
 
@@ -90,10 +90,13 @@ def _write_receipts(tx: Transaction, stopped: Sequence[JobRow], ending: Ending) 
         )
 
 
-def _announce(job: JobRow, ending: Ending) -> None:
+def announce(job: JobRow, ending: Ending) -> None:
     fields = rows.log_fields(job) | ({"reason": ending.reason.value} if ending.reason else {})
-    if ending.status == Status.FAILED:
-        log.error("gave up: %s", " ".join((ending.error or "").split()), extra=fields)
+    cause = " ".join((ending.error or "").split())
+    if ending.status == Status.FAILED and policy.load(job.policy).by_hand:
+        log.error("gave up: %s", cause, extra=fields)
+    elif ending.status == Status.FAILED:  # its brake lies elsewhere, and so does giving up
+        log.warning("job failed: %s", cause, extra=fields)
     else:
         log.info("job %s", ending.status.value, extra=fields)
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlalchemy import delete, select, update
 
@@ -24,6 +24,7 @@ class Worker:
     serves: Mapping[str, Sequence[str]]  # pipeline name to its phases
     lanes: Sequence[str]
     draining: bool = False
+    abilities: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def can_run(self, pipeline: str, phase: str, owner: str | None, machine: str | None) -> bool:
         return (
@@ -37,7 +38,9 @@ class Worker:
 def heartbeat(worker: Worker, seconds: float) -> None:
     """Say that the worker is alive for `seconds` more."""
     alive = {"alive_until": NOW + seconds, "draining": worker.draining}
-    described = vars(worker) | {"serves": json.dumps(worker.serves), "lanes": json.dumps(worker.lanes)}
+    described = vars(worker) | {
+        name: json.dumps(getattr(worker, name)) for name in ("serves", "lanes", "abilities")
+    }
     with transaction() as tx:
         row = upsert(tx, workers).values(described | alive | {"started_at": NOW})
         tx.execute(row.on_conflict_do_update(index_elements=["id"], set_=alive))
@@ -73,6 +76,7 @@ def alive(tx: Transaction) -> list[Worker]:
             json.loads(row.serves),
             json.loads(row.lanes),
             row.draining,
+            json.loads(row.abilities),
         )
         for row in found
     ]

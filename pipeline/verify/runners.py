@@ -5,6 +5,7 @@ ran = runner.run("make test", timeout=600)
 """
 
 import os
+import re
 import selectors
 import signal
 import subprocess
@@ -29,6 +30,7 @@ OUTPUT_CHARS = 8_000
 _WARDEN = (sys.executable, "-I", "-S", str(Path(__file__).with_name("warden.py")))
 _KEPT_BYTES = 8 * OUTPUT_CHARS  # more than is shown, so that the cut comes after secrets are masked
 _CHUNK = 2**20
+_LONGEST_MATCH = 200
 _LOOK = 0.2
 _LAST_CALL = 10.0
 
@@ -42,6 +44,8 @@ class Ran:
     """The end of what it printed, with secrets masked."""
     stdout: bytes | None = None
     """All of its standard output, if `capture` was given and was enough."""
+    found: bool = False
+    """Whether `look_for` matched anywhere in the output, not only in its end."""
 
     @property
     def timed_out(self) -> bool:
@@ -84,24 +88,32 @@ class Runner:
         )
 
     def run(
-        self, command: str, timeout: float, *, capture: int = 0, echo: Callable[[bytes], object] | None = None
+        self,
+        command: str,
+        timeout: float,
+        *,
+        folder: str = "",
+        capture: int = 0,
+        echo: Callable[[bytes], object] | None = None,
+        look_for: str | None = None,
     ) -> Ran:
         """Run `command` with `sh`. However it ends, every process that it started has ended on return.
 
+        It starts in `folder` of the checkout.
         With `capture`, up to that many bytes of standard output are kept apart, whole and unmasked.
         `echo` gets the newest output a few times a second, and is spared the bulk of a flood.
         """
         started = time.monotonic()
         warden = subprocess.Popen(
             [*_WARDEN, *self._wrapper, "/bin/sh", "-c", command],
-            cwd=self.checkout,
+            cwd=self.checkout / folder,
             env=self._variables,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE if capture else subprocess.STDOUT,
             start_new_session=True,
         )
-        with warden, _Output(warden, capture, echo) as output:
+        with warden, _Output(warden, capture, echo, look_for) as output:
             try:
                 while warden.poll() is None and (left := started + timeout - time.monotonic()) > 0:
                     output.read(min(left, _LOOK))
@@ -110,7 +122,7 @@ class Runner:
                 _end(warden)
                 output.finish()
         code = 128 - code if code is not None and code < 0 else code
-        return Ran(code, time.monotonic() - started, output.text, output.stdout)
+        return Ran(code, time.monotonic() - started, output.text, output.stdout, output.found)
 
 
 def _end(warden: subprocess.Popen[bytes]) -> None:
@@ -129,7 +141,11 @@ class _Output(selectors.PollSelector):
     """Reads a command's pipes in bounded memory."""
 
     def __init__(
-        self, process: subprocess.Popen[bytes], capture: int, echo: Callable[[bytes], object] | None
+        self,
+        process: subprocess.Popen[bytes],
+        capture: int,
+        echo: Callable[[bytes], object] | None,
+        look_for: str | None,
     ):
         super().__init__()
         for pipe in filter(None, (process.stdout, process.stderr)):
@@ -137,6 +153,8 @@ class _Output(selectors.PollSelector):
         self._process, self._capture, self._echo = process, capture, echo
         self._captured, self._tail = bytearray(), bytearray()
         self._unechoed, self._echoed_at = 0, 0.0
+        self._pattern = re.compile(look_for.encode()) if look_for else None
+        self.found = False
 
     def read(self, wait: float) -> None:
         if not self.get_map():  # the pipes close when the warden exits
@@ -148,13 +166,19 @@ class _Output(selectors.PollSelector):
             if not chunk:
                 self.unregister(pipe.fileobj)
             elif not pipe.data:
-                self._tail += chunk
-                del self._tail[:-_KEPT_BYTES]
-                self._unechoed += len(chunk)
+                self._keep(chunk)
             elif len(self._captured) <= self._capture:
                 self._captured += chunk
         if time.monotonic() > self._echoed_at + _LOOK:
             self._pass_on()
+
+    def _keep(self, chunk: bytes) -> None:
+        start = max(0, len(self._tail) - _LONGEST_MATCH)
+        self._tail += chunk
+        if self._pattern and not self.found:
+            self.found = bool(self._pattern.search(self._tail, start))
+        del self._tail[:-_KEPT_BYTES]
+        self._unechoed += len(chunk)
 
     def finish(self) -> None:
         self.read(0)  # one chunk holds all that a pipe can

@@ -5,15 +5,26 @@ from typing import Annotated, Any
 import typer
 
 import brakeline
+from brakeline.cli.board import tally
 from brakeline.cli.text import show, show_json, table, when
 
 
 def _problems(found: dict[str, Any]) -> list[str]:
+    # The sweep is overdue by its heartbeat too, since a tick also counts when its round fails.
+    overdue = {each["name"] for each in found["periodic"] if each["overdue"]}
+    overdue |= {"sweep"} if found["sweep"]["overdue"] else set()
     return [
         *([] if found["broker_up"] else ["the broker is unreachable; jobs wait in the ledger"]),
         *(f"queue {each['queue']} has {each['jobs']} unserved: {each['why']}" for each in found["unserved"]),
-        *(f"{each['name']} is overdue; is beat running?" for each in found["periodic"] if each["overdue"]),
+        *(f"{name} is overdue; is beat running?" for name in sorted(overdue)),
     ]
+
+
+def _sweep_line(sweep: dict[str, Any]) -> str:
+    name = "Sweep (paused)" if sweep["paused"] else "Sweep"
+    if sweep["last_at"] is None:
+        return f"{name}: no round yet"
+    return f"{name}: last round {when(sweep['last_at'])}: {sweep['summary']}{tally(sweep['counts'])}"
 
 
 def _sections(found: dict[str, Any]) -> list[list[str]]:
@@ -22,6 +33,7 @@ def _sections(found: dict[str, Any]) -> list[list[str]]:
             each["name"],
             each["concurrency"],
             "stopping" if each["draining"] else "up",
+            ", ".join(each["runners"] or ()) or None,
             ", ".join(each["pipelines"]),
         )
         for each in found["workers"]
@@ -41,11 +53,14 @@ def _sections(found: dict[str, Any]) -> list[list[str]]:
     return [
         [f"{found['mode']}, with its home in {found['home']}"],
         [f"! {problem}" for problem in _problems(found)],
-        table(("WORKER", "SLOTS", "STATE", "PIPELINES"), workers) if workers else ["No live workers."],
+        table(("WORKER", "SLOTS", "STATE", "RUNNERS", "PIPELINES"), workers)
+        if workers
+        else ["No live workers."],
         table(("PIPELINE", "QUEUED", "RUNNING", "WAITING"), pipelines) if pipelines else ["No live jobs."],
         table(("QUEUE", "DEPTH"), queues) if queues else [],
         [f"Oldest waiting job: {oldest['id']}, due for {oldest['seconds']:.0f} s"] if oldest else [],
         table(("PERIODIC ENTRY", "EVERY", "LAST TICK"), periodic),
+        [_sweep_line(found["sweep"])],
     ]
 
 

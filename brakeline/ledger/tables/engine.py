@@ -119,6 +119,9 @@ workers = Table(
     Column("alive_until", Double, nullable=False),
     Column("serves", Text, nullable=False),  # JSON: pipeline name to its phases
     Column("lanes", Text, nullable=False),  # JSON: the broker queues that it reads
+    Column(
+        "abilities", Text, nullable=False, server_default="{}"
+    ),  # JSON: what its pipelines found it can do
 )
 
 pipelines = Table(

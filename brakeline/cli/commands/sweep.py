@@ -1,0 +1,33 @@
+"""`brakeline sweep`: one round now."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from brakeline.cli.text import printable, show, show_json
+
+
+def sweep(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+    """Run one round of the verification sweep, and wait for its checks.
+
+    It exits with 0 whatever the checks find: that is recorded on their items.
+    """
+    from brakeline.api.sweeping import sweep_telling
+    from brakeline.cli.board import headline, tally
+    from brakeline.cli.waiting import cancelling_on_interrupt
+    from brakeline.ledger.strikes import Board
+
+    with cancelling_on_interrupt():
+        found = sweep_telling(lambda news: print(printable(news), file=sys.stderr), Board())
+    if as_json:
+        show_json(found.to_dict())
+    elif not found.checked:
+        show(f"No check was started: {found.condition.text}{tally(found.counts)}.")
+    else:
+        for item in found.checked.values():
+            show(headline(item), *([f"  {item.reason}"] if item.reason else []))
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(sweep)

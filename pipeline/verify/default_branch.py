@@ -1,0 +1,42 @@
+"""Which branch is a repository's default. In a work tree HEAD is no guide: it may be the change itself."""
+
+import os
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from brakeline.errors import Refuse
+from brakeline.pipeline.git.command import attempt
+from brakeline.pipeline.git.locations import is_local
+from brakeline.pipeline.git.store import Store, layout
+from brakeline.pipeline.repository import Repository
+
+_USUAL = ("main", "master", "trunk", "develop")
+_LOCAL, _ORIGIN = "refs/heads/", "refs/remotes/origin/"
+
+
+def head(repository: Repository, store: Store) -> str:
+    """The newest commit of the default branch, in a store that is up to date."""
+    if is_local(repository.location):
+        folder = repository.folder() or Path(unquote(urlsplit(repository.location).path))
+        if layout(folder) == "work tree":
+            return _in_work_tree(Store(folder, store.label))
+    return store.resolve("HEAD")
+
+
+def _in_work_tree(store: Store) -> str:
+    def ask(*args: str) -> list[str]:
+        return os.fsdecode(attempt(*args, cwd=store.folder).stdout).split()
+
+    named = ask("config", "--local", "init.defaultBranch")
+    named = named or [ref.removeprefix(_ORIGIN) for ref in ask("symbolic-ref", "--quiet", f"{_ORIGIN}HEAD")]
+    refs = ask("for-each-ref", "--format=%(refname)", _LOCAL, _ORIGIN)
+    candidates = [place + name for name in (*named, *_USUAL) for place in (_LOCAL, _ORIGIN)]
+    for ref in candidates + (refs if len(refs) == 1 else []):
+        if ref in refs:
+            return store.resolve(ref)
+    if not refs:
+        raise Refuse(f"{store.label} has no branches")
+    raise Refuse(
+        f"cannot tell the default branch of {store.label}; "
+        "name it there with `git config init.defaultBranch NAME`"
+    )

@@ -48,6 +48,7 @@ class Pipeline:
         expires: float = 7 * bounds.DAY,
         on_end: str | Pipeline | None = None,
         by_hand: bool = True,
+        alert: bool = True,
     ) -> None:
         self.name = bounds.name("a pipeline's name", name)
         self.max_retries = bounds.count("max_retries", max_retries, 0, 10**9)
@@ -57,6 +58,7 @@ class Pipeline:
         self.expires = bounds.seconds("expires", expires, most=366 * bounds.DAY, zero=False)
         self.on_end = on_end.name if isinstance(on_end, Pipeline) else on_end
         self.by_hand = by_hand
+        self.alert = alert
         if payload is not None and not (inspect.isclass(payload) and issubclass(payload, BaseModel)):
             raise InvalidInput(f"payload= takes a pydantic model class, not {payload!r}")
         self.payload = payload

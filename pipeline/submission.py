@@ -38,6 +38,7 @@ def policy_of(name: str, follow_up: bool = True) -> Policy:
         pipeline.expires,
         limited=pipeline.limit is not None,
         by_hand=pipeline.by_hand,
+        alert=pipeline.alert,
         on_end=policy_of(pipeline.on_end, follow_up=False) if follow_up and pipeline.on_end else None,
     )
 

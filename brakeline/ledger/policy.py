@@ -19,6 +19,7 @@ class Policy:
     limited: bool = False
     by_hand: bool = True  # whether a person may retry or rerun its jobs
     on_end: Policy | None = None
+    alert: bool = True  # whether a failed job of its own is news for a person
 
     @cached_property
     def stored(self) -> str:

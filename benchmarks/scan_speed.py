@@ -32,15 +32,17 @@ def total_{n}(orders, rate):
 
 class Run(NamedTuple):
     seconds: float
+    cpu: float
     mib: float
     """The peak resident size of its largest process."""
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.mib:.0f} MiB"
+        return f"{self.seconds:.2f} s, {self.cpu:.1f} CPU s, {self.mib:.0f} MiB"
 
 
 def measure(command: list[str], home: Path | None = None) -> Run:
     environment = os.environ | ({"BRAKELINE_HOME": str(home)} if home else {})
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed program has its bytecode
     started = time.perf_counter()
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
@@ -55,7 +57,8 @@ def measure(command: list[str], home: Path | None = None) -> Run:
         if process.returncode:
             log.seek(0)
             raise SystemExit(f"{command} failed:\n{log.read().decode()}")
-    return Run(seconds, max(peak, ended[2].ru_maxrss * 1024) / 2**20)
+    used = ended[2]
+    return Run(seconds, used.ru_utime + used.ru_stime, max(peak, used.ru_maxrss * 1024) / 2**20)
 
 
 def _largest(pid: int) -> int:
@@ -67,7 +70,8 @@ def _largest(pid: int) -> int:
 
 
 def typical(runs: list[Run]) -> Run:
-    return Run(statistics.median(run.seconds for run in runs), max(run.mib for run in runs))
+    seconds, cpu, mib = zip(*runs, strict=True)
+    return Run(statistics.median(seconds), statistics.median(cpu), max(mib))
 
 
 def scan(root: Path, home: Path, *, cold: bool) -> Run:
@@ -125,7 +129,11 @@ def scale(scratch: Path, rounds: int) -> None:
                 file.unlink()
     ten = scan(root, scratch / "home", cold=True)
     print(f"{lines:,} lines: {one}\n{summary(scratch)['lines']:,} lines: {ten}")
-    print(f"  {ten.seconds / one.seconds:.1f} times the time, {ten.mib / one.mib:.1f} times the memory")
+    print(
+        f"  {ten.seconds / one.seconds:.1f} times the time, {ten.cpu / one.cpu:.1f} times the CPU time,",
+        end=" ",
+    )
+    print(f"{ten.mib / one.mib:.1f} times the memory")
 
 
 def copies(scratch: Path, rounds: int) -> None:

@@ -1,13 +1,17 @@
-"""Code to copy in the scan's tests, and a way to match it with no ledger and no worker."""
+"""Code to copy in the scan's tests, and ways to scan it with no worker."""
 
 import re
 
 from brakeline.pipeline.scan import groups
 from brakeline.pipeline.scan.corpus import Corpus
+from brakeline.pipeline.scan.excerpts import add_code
+from brakeline.pipeline.scan.findings import findings
 from brakeline.pipeline.scan.fingerprint import fingerprint, sections
 from brakeline.pipeline.scan.inventory import File, content_id
 from brakeline.pipeline.scan.languages import BY_SUFFIX, suffix_of
 from brakeline.pipeline.scan.matching import Criteria, find_copies
+from brakeline.pipeline.scan.options import ScanPayload
+from brakeline.pipeline.scan.plan import make_plan
 
 TOTALS = """\
 def totals(orders, rate):
@@ -117,6 +121,25 @@ def corpus(files):
 def find(files, **criteria):
     loaded = corpus(files)
     return groups.describe(loaded, find_copies(loaded, Criteria(**criteria)), ["repo"])
+
+
+def plan_for(*repos, **options):
+    return make_plan(ScanPayload(repos=list(map(str, repos)), **options))
+
+
+def report_of(plan):
+    found = findings(plan)
+    add_code(plan, found)
+    return {"schema": 1, "job_id": "scan-1", **found}
+
+
+def scan(*repos, **options):
+    """The whole report. It needs a ledger, for the cache."""
+    return report_of(plan_for(*repos, **options))
+
+
+def skips(report):
+    return {skip["path"]: skip["reason"] for skip in report["skipped"]}
 
 
 def places(group):

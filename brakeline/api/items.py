@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from brakeline.api.jobs import Receipt, moment
 from brakeline.errors import InvalidInput, NotFound, Refuse
-from brakeline.ledger import items, repositories, strikes
+from brakeline.ledger import items, repositories
 from brakeline.ledger.strikes import Board, Hold
 from brakeline.ledger.words import Outcome, Status
 from brakeline.pipeline import bounds
@@ -73,7 +73,7 @@ class Check:
 
     @property
     def is_strike(self) -> bool:
-        return self.outcome not in (*strikes.NO_SETBACK, Outcome.CANCELLED)
+        return self.status == Status.FAILED
 
     def to_dict(self) -> dict[str, Any]:
         return dict(_plain(asdict(self)), is_strike=self.is_strike)

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from brakeline.ledger import rows
 from brakeline.ledger.database import NOW, Transaction
 from brakeline.ledger.tables.engine import jobs, receipts
-from brakeline.ledger.tables.sweep import checks, items
+from brakeline.ledger.tables.sweep import IS_SETBACK, checks, items
 from brakeline.ledger.words import Outcome
 from brakeline.settings import settings
 
@@ -54,9 +54,8 @@ class GiveUp:
         return f"gave up on {item} after {LIMIT} strikes: {causes}"
 
 
-# Listed by what they are not, so that an outcome added later counts.
-NO_SETBACK = (Outcome.RUNNING, Outcome.OK, Outcome.DEFERRED)
-_SETBACK = (receipts.c.job_id == checks.c.job_id) & receipts.c.outcome.not_in(NO_SETBACK)
+# Any setback starts the cooldown, and all but a cancel are strikes.
+_SETBACK = sa.and_(receipts.c.job_id == checks.c.job_id, IS_SETBACK)
 _STRIKE = receipts.c.outcome != Outcome.CANCELLED
 
 WAITING = items.c.verified_at.is_(None)

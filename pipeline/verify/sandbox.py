@@ -62,6 +62,8 @@ def wrapper(writable: Sequence[Path], variables: Mapping[str, str], network: boo
     """What goes before a command to run it in the sandbox. Every path is the same inside as outside."""
     chosen, readable = settings(), _readable(variables)
     keys = [Path(key).expanduser() for name, key in chosen.credentials.items() if name.endswith("_SSH_KEY")]
+    if chosen.github_app_key and "-----" not in chosen.github_app_key:
+        keys.append(Path(chosen.github_app_key).expanduser())
     homes = {chosen.home.resolve(), *_showing(chosen.home, readable)}
     mounts: list[tuple[object, ...]] = [("--proc", "/proc"), ("--dev", "/dev"), ("--tmpfs", "/tmp")]  # noqa: S108
     mounts += [("--ro-bind", path, path) for path in readable]

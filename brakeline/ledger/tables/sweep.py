@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from brakeline.ledger.tables import metadata
+from brakeline.ledger.tables.engine import receipts
 
 _SERIAL = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 
@@ -43,4 +44,14 @@ sweeps = sa.Table(
     sa.Column("every", sa.Integer, nullable=False),  # as the round had it; whoever reads this may differ
     sa.Column("condition", sa.Text, nullable=False),
     sa.Column("counts", sa.JSON, nullable=False),
+)
+
+# Listed by what it is not, so that an outcome added later counts.
+IS_SETBACK = sa.text("outcome NOT IN ('running', 'ok', 'deferred')")
+# A round reads this alone, and never the receipts' own rows, which hold their logs.
+sa.Index(
+    "brakeline_receipts_setbacks",
+    *(receipts.c.job_id, receipts.c.outcome, receipts.c.finished_at),
+    sqlite_where=IS_SETBACK,
+    postgresql_where=IS_SETBACK,
 )

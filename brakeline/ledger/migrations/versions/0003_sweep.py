@@ -43,3 +43,11 @@ def upgrade() -> None:
         sa.Column("condition", sa.Text, nullable=False),
         sa.Column("counts", sa.JSON, nullable=False),
     )
+    is_setback = sa.text("outcome NOT IN ('running', 'ok', 'deferred')")
+    op.create_index(
+        "brakeline_receipts_setbacks",
+        "brakeline_receipts",
+        ["job_id", "outcome", "finished_at"],
+        sqlite_where=is_setback,
+        postgresql_where=is_setback,
+    )

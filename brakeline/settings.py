@@ -119,7 +119,6 @@ class Settings:
 
 
 _FIELDS = {each.name.upper(): each for each in dataclasses.fields(Settings) if each.name != "credentials"}
-_VARIABLES = tuple(PREFIX + name for name in _FIELDS)
 
 
 def _read(variable: str, text: str, default: Any, rules: Mapping[str, Any]) -> Any:
@@ -185,7 +184,7 @@ def _load() -> Settings:
     return parse(dotenv_values(stream=io.StringIO(text)) | from_environment)
 
 
-_loaded: tuple[tuple[str | None, ...], Settings] | None = None
+_loaded: tuple[object, dict[str, str], Settings] | None = None
 _pinned: Settings | None = None
 
 
@@ -194,14 +193,11 @@ def settings() -> Settings:
     global _loaded
     if _pinned is not None:
         return _pinned
-    environment = (*map(os.environ.get, _VARIABLES), *sorted(_credentials_in_environment()))
+    environment = os.environ._data  # type: ignore[attr-defined]  # a hundred times cheaper to compare
     if _loaded is None or _loaded[0] != environment:
-        _loaded = environment, _load()
-    return _loaded[1]
-
-
-def _credentials_in_environment() -> list[str]:
-    return [f"{name}={os.environ[name]}" for name in os.environ if name.startswith(PREFIX + _CREDENTIAL)]
+        ours = {name: value for name, value in os.environ.items() if name.startswith(PREFIX)}
+        _loaded = dict(environment), ours, _loaded[2] if _loaded and _loaded[1] == ours else _load()
+    return _loaded[2]
 
 
 @contextmanager

@@ -20,4 +20,11 @@ class Consumer(consumer.Consumer):
 
     def register_with_event_loop(self, hub: Any) -> None:
         super().register_with_event_loop(hub)
-        hub.call_repeatedly(0.1, self.pool.replace_the_dead)  # the loop also sees SIGTERM only when it wakes
+        hub.call_repeatedly(0.1, self._tick)  # the loop also sees SIGTERM only when it wakes
+
+    def _tick(self) -> None:
+        self.pool.replace_the_dead()
+        self.hub.call_soon(self._flush_events_promise)
+
+    def on_send_event_buffered(self) -> None:
+        """Events go to Flower in batches, at each tick. Sent singly they cost more than the task does."""

@@ -50,7 +50,7 @@ class PhaseTask(Task):
                 raise RunFailed("the job was cancelled, or the lease was lost")
         if settled.message:
             publisher.publish([settled.message])
-        elif self._may_have_freed_work(job, verdict):
+        elif self._may_have_freed_work(verdict):
             self.station.wake_dispatcher()
         if settled.error is not None:
             raise RunFailed(settled.error)
@@ -72,9 +72,8 @@ class PhaseTask(Task):
         except LedgerUnavailable:  # it may have committed all the same
             return through_outage(lambda: claims.recover(request) or claims.claim(request))
 
-    def _may_have_freed_work(self, job: JobRow, verdict: Verdict) -> bool:
-        alone = job.parent_id is None and self.pipeline.on_end is None and self.pipeline.limit is None
-        return not (alone and isinstance(verdict, Finished))
+    def _may_have_freed_work(self, verdict: Verdict) -> bool:
+        return not (isinstance(verdict, Finished) and verdict.alone and self.pipeline.limit is None)
 
 
 def register(app: Any, station: Station) -> None:

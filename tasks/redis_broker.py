@@ -1,5 +1,7 @@
 """kombu's Redis transport, as a worker reads it. Publishers and Flower use the stock one."""
 
+import time
+from functools import lru_cache
 from queue import Empty
 from typing import Any
 
@@ -13,9 +15,21 @@ class Channel(garbage.DropsGarbage, redis.Channel):
         super().__init__(*args, **options)
         # Highest first. The default, 0, keeps the queue's plain name, where an autoscaler looks for it.
         self.priority_steps: list[int] = sorted(self.priority_steps, reverse=True)
+        self._packed_pop = lru_cache(maxsize=256)(self._pack_pop)
 
     def priority(self, level: int) -> int:
         return level
+
+    def _pack_pop(self, queues: tuple[str, ...], timeout: float) -> Any:
+        keys = [self._q_for_pri(queue, level) for level in self.priority_steps for queue in queues]
+        return [b"".join(self.client.connection.pack_command("BRPOP", *keys, timeout))]
+
+    def _brpop_start(self, timeout: float | None = None) -> None:
+        """Ten keys a queue take longer to spell out than a task takes to hand over, so they are kept."""
+        if queues := tuple(self._queue_cycle.consume(len(self.active_queues))):
+            self._in_poll, self._brpop_sent_at = self.client.connection, time.monotonic()
+            packed = self._packed_pop(queues, (self.brpop_timeout if timeout is None else timeout) or 0)
+            self.client.connection.send_packed_command(packed)
 
     def _brpop_read(self, **options: Any) -> Any:
         try:

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Double, bindparam, exists, func, insert, select, update
+from sqlalchemy import Double, bindparam, exists, func, insert, literal, select, update
 
 from brakeline.ledger import rows
 from brakeline.ledger.database import NOW, Transaction, transaction
+from brakeline.ledger.prepared import Prepared
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables.engine import jobs, pipelines, receipts
 from brakeline.ledger.words import Outcome, Status
+from brakeline.settings import settings
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,12 @@ _TAKE_LEASE = (
     .returning(jobs)
 )
 _OPEN_RECEIPT = insert(receipts).values(outcome=Outcome.RUNNING.value, started_at=NOW)
+_TAKEN = _TAKE_LEASE.cte("taken")
+_OPENED = insert(receipts).from_select(
+    ["job_id", "attempt", "phase", "worker", "outcome", "started_at"],
+    select(_TAKEN.c.id, _TAKEN.c.attempt, _TAKEN.c.phase, bindparam("worker"), literal("running"), NOW),
+)
+_BOTH_AT_ONCE = Prepared(select(_TAKEN).add_cte(_OPENED.cte("opened")))
 _UNPUBLISH = update(jobs).where(*_THIS_STEP).values(lane=None)
 
 
@@ -76,6 +84,10 @@ def claim(request: Request) -> JobRow | None:
         "token": request.token,
         "seconds": request.lease_seconds,
     }
+    if request.limit is None and not settings().embedded:
+        job = _BOTH_AT_ONCE.first(wanted | {"worker": request.worker})
+        if job is not None:
+            return job
     with transaction() as tx:
         job = tx.execute(_TAKE_LEASE, wanted).first() if _has_room(tx, request) else None
         if job is None:

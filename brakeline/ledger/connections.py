@@ -49,7 +49,6 @@ def postgres_engine(address: str) -> Engine:
         ) from None
     engine = create_engine(
         url.set(query={**_POSTGRES_DEFAULTS, **url.query}),
-        isolation_level="READ COMMITTED",  # the row locks here assume it, whatever the server's default
         pool_size=POOL_SIZE,
         max_overflow=2,
         pool_use_lifo=True,
@@ -59,8 +58,9 @@ def postgres_engine(address: str) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _record: object) -> None:
-        # A worker that freezes inside a transaction must not keep its row locks from the reaper.
         with connection, connection.cursor() as cursor:
+            cursor.execute("SET default_transaction_isolation = 'read committed'")  # the row locks assume it
+            # A worker that freezes inside a transaction must not keep its row locks from the reaper.
             cursor.execute("SET idle_in_transaction_session_timeout = '15s'")
 
     @event.listens_for(engine, "checkout")
@@ -70,5 +70,6 @@ def postgres_engine(address: str) -> Engine:
         poller.register(connection.fileno(), select.POLLIN)
         if poller.poll(0):
             raise DisconnectionError
+        connection.autocommit = False  # whatever its last user chose
 
     return engine

@@ -7,11 +7,13 @@ from typing import Any
 from sqlalchemy import Double, bindparam, case, insert
 from sqlalchemy.dialects import postgresql, sqlite
 
-from brakeline.ledger.database import NOW, Transaction
+from brakeline.ledger.database import NOW, Transaction, transaction
 from brakeline.ledger.policy import Policy
+from brakeline.ledger.prepared import Prepared
 from brakeline.ledger.rows import STATE, JobRow
 from brakeline.ledger.tables.engine import jobs
 from brakeline.ledger.words import Status
+from brakeline.settings import settings
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ _INSERT_IF_NEW = {
     on_postgres: dialect.insert(jobs).values(_FRESH).on_conflict_do_nothing().returning(*STATE)
     for on_postgres, dialect in ((True, postgresql), (False, sqlite))
 }
+_GIVEN = {*NewJob.__dataclass_fields__, "pipeline", "phase", "cap"} - {"run_at"}
+_INSERT_AT_ONCE = Prepared(_INSERT_IF_NEW[True].values({name: bindparam(name) for name in _GIVEN}))
 
 
 def _row(job: NewJob) -> dict[str, Any]:
@@ -65,6 +69,14 @@ def _row(job: NewJob) -> dict[str, Any]:
 def create(tx: Transaction, job: NewJob) -> JobRow | None:
     """Store a job, unless its id is known: that job then stays as it is, with the budget that it has."""
     return tx.execute(_INSERT_IF_NEW[tx.on_postgres], _row(job)).first()
+
+
+def create_at_once(job: NewJob) -> JobRow | None:
+    """`create`, as a transaction of its own."""
+    if not settings().embedded:
+        return _INSERT_AT_ONCE.first(_row(job))
+    with transaction() as tx:
+        return create(tx, job)
 
 
 def create_derived(tx: Transaction, derived: Sequence[NewJob]) -> None:

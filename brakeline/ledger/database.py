@@ -135,6 +135,11 @@ os.register_at_fork(
 disconnect = _database.close
 
 
+def _unavailable(error: BaseException | None) -> LedgerUnavailable:
+    cause = " ".join(str(error).split())
+    return LedgerUnavailable(redact(f"cannot use the ledger at {_database.address}: {cause}"))
+
+
 @contextmanager
 def _reporting_outages() -> Iterator[None]:
     try:
@@ -144,18 +149,19 @@ def _reporting_outages() -> Iterator[None]:
     except exc.DBAPIError as error:
         if not (isinstance(error, exc.OperationalError | exc.InterfaceError) or error.connection_invalidated):
             raise
-        cause = " ".join(str(error.orig).split())
-        raise LedgerUnavailable(redact(f"cannot use the ledger at {_database.address}: {cause}")) from None
+        raise _unavailable(error.orig) from None
 
 
 @contextmanager
-def _begin(on_sqlite: str) -> Iterator[Transaction]:
+def _begin(writes: bool) -> Iterator[Transaction]:
     with _reporting_outages():
         engine = _database.ready()
         is_sqlite = engine.dialect.name == "sqlite"
         with _database.lock if is_sqlite else nullcontext(), engine.begin() as connection:
             if is_sqlite:
-                connection.exec_driver_sql(on_sqlite)
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+            elif not writes:  # each read sees the newest commits either way, and this saves two round trips
+                connection.connection.driver_connection.autocommit = True  # type: ignore[union-attr]
             tx = Transaction(connection)
             yield tx
     for action in tx.committed:
@@ -164,11 +170,34 @@ def _begin(on_sqlite: str) -> Iterator[Transaction]:
 
 def transaction() -> AbstractContextManager[Transaction]:
     """A transaction that writes. On SQLite it takes the write lock first, so it never fails to upgrade."""
-    return _begin("BEGIN IMMEDIATE")
+    return _begin(writes=True)
 
 
 def reading() -> AbstractContextManager[Transaction]:
-    return _begin("BEGIN")
+    return _begin(writes=False)
+
+
+@contextmanager
+def bare_cursor() -> Iterator[tuple[Any, set[str]]]:
+    """A psycopg2 cursor on which each statement commits, and the names prepared on its connection."""
+    with _reporting_outages():
+        engine = _database.ready()
+    try:
+        pooled = engine.raw_connection()
+    except (exc.TimeoutError, engine.dialect.loaded_dbapi.Error) as error:
+        raise _unavailable(error) from None
+    connection: Any = pooled.driver_connection
+    try:
+        connection.autocommit = True
+        yield connection.cursor(), pooled.info.setdefault("prepared", set())
+    except BaseException as error:
+        is_outage = isinstance(error, connection.OperationalError) or connection.closed
+        pooled.invalidate()
+        if is_outage and isinstance(error, Exception):
+            raise _unavailable(error) from None
+        raise
+    finally:
+        pooled.close()
 
 
 def connect(count: int = 1) -> None:

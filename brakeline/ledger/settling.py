@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
-from sqlalchemy import Double, bindparam, update
+from sqlalchemy import Double, bindparam, func, null, select, update
 
 from brakeline.ledger import brakes, endings, ids, policy, rows, storable
 from brakeline.ledger.creation import NewJob, create_derived
@@ -14,9 +14,11 @@ from brakeline.ledger.database import NOW, Transaction, transaction
 from brakeline.ledger.endings import Ending, Fan
 from brakeline.ledger.messages import Message
 from brakeline.ledger.policy import Policy
+from brakeline.ledger.prepared import Prepared
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables.engine import jobs, receipts
 from brakeline.ledger.words import Outcome, Reason, Status
+from brakeline.settings import settings
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +28,7 @@ class Finished:
     result: str  # JSON
     next_phase: str | None
     next_lane: str | None = None  # given when the caller will publish the next phase itself
+    alone: bool = False  # the job has no parent and no follow-up, so its ending touches no other row
 
 
 @dataclass(frozen=True)
@@ -93,10 +96,48 @@ _CLOSE_RECEIPT = (
 _PHASE_DONE = {"waits": 0, "error": None, "carry": None, "failures": None}
 
 
+def _finishing_at_once(**changes: Any) -> Prepared:
+    moved = _GIVE_UP_LEASE.values(
+        {name: null() if value is None else value for name, value in _PHASE_DONE.items()}
+        | {"step": jobs.c.step + 1, "data": bindparam("result"), **changes}
+    ).cte("moved")
+    closed = (
+        update(receipts)
+        .where(receipts.c.job_id == select(moved.c.id).scalar_subquery(), receipts.c.finished_at.is_(None))
+        .values(
+            finished_at=NOW, outcome=Outcome.OK.value, log=func.coalesce(bindparam("tail"), receipts.c.log)
+        )
+    )
+    return Prepared(select(moved).add_cte(closed.cte("closed")))
+
+
+_ADVANCE_AT_ONCE = _finishing_at_once(
+    status=Status.QUEUED.value, due_at=NOW, phase=bindparam("next_phase"), lane=bindparam("next_lane")
+)
+_SUCCEED_AT_ONCE = _finishing_at_once(status=Status.SUCCEEDED.value, ended_at=NOW)
+
+
 def settle(lease: Lease, verdict: Verdict, log_tail: str | None = None) -> Settled | None:
     """None, with nothing written, if the lease is no longer held."""
+    if isinstance(verdict, Finished) and (verdict.next_phase or verdict.alone) and not settings().embedded:
+        return _finish_at_once(lease, verdict, log_tail)
     with transaction() as tx:
         return settle_in(tx, lease, verdict, log_tail)
+
+
+def _finish_at_once(lease: Lease, verdict: Finished, log_tail: str | None) -> Settled | None:
+    """What `settle_in` does with the two commonest verdicts, in one statement."""
+    given = {"job": lease.job_id, "token": lease.token, "tail": storable.tail(log_tail or None)}
+    job = (_ADVANCE_AT_ONCE if verdict.next_phase else _SUCCEED_AT_ONCE).first(given | vars(verdict))
+    if job is not None and verdict.next_phase is None:
+        endings.announce(job, Ending(Status.SUCCEEDED))
+    return None if job is None else _moved(job)
+
+
+def _moved(job: JobRow) -> Settled:
+    if job.lane is None:
+        return Settled()
+    return Settled(Message(job.id, job.attempt, job.step, job.pipeline, job.phase, job.priority, job.lane))
 
 
 def settle_in(tx: Transaction, lease: Lease, verdict: Verdict, log_tail: str | None = None) -> Settled | None:
@@ -152,9 +193,7 @@ def _advance(
     if job is None:
         return None
     close(Outcome.OK)
-    if job.lane is None:
-        return Settled()
-    return Settled(Message(job.id, job.attempt, job.step, job.pipeline, job.phase, job.priority, job.lane))
+    return _moved(job)
 
 
 def _fan_out(tx: Transaction, job: JobRow, verdict: FannedOut) -> None:

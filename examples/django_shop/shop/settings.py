@@ -1,0 +1,8 @@
+import secrets
+
+SECRET_KEY = secrets.token_hex()
+ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
+INSTALLED_APPS = ["shop"]
+ROOT_URLCONF = "shop.views"
+DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "shop.db", "ATOMIC_REQUESTS": True}}
+DEFAULT_AUTO_FIELD = "django.db.models.AutoField"

@@ -1,0 +1,27 @@
+"""Plays a worker's part against the ledger, one call a step."""
+
+import secrets
+from dataclasses import replace
+
+from brakeline.ledger import claims, creation, queries, settling
+from brakeline.ledger.policy import Policy
+from brakeline.ledger.words import Outcome
+
+POLICY = Policy("p", "first", "p", max_retries=2, backoff=0, expires=60)
+ERROR = settling.Failed(Outcome.ERROR, "boom")
+
+
+def submit(job_id, **policy):
+    return creation.create_at_once(creation.NewJob(job_id, replace(POLICY, **policy), "{}"))
+
+
+def claim(job_id, step=None, seconds=60, limit=None):
+    """The lease, or None."""
+    job = queries.state(job_id)
+    token = secrets.token_hex()
+    request = claims.Request(job.id, step or job.step, job.pipeline, job.phase, "w", token, seconds, limit)
+    return settling.Lease(job.id, job.root_id, token) if claims.claim(request) else None
+
+
+def outcomes(job_id):
+    return [receipt.outcome for receipt in queries.receipts_of(job_id)]

@@ -1,0 +1,99 @@
+"""Claims, settles and leases, on both databases."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from sqlalchemy import text, update
+
+from brakeline.ledger import commands, leases, queries, ticks
+from brakeline.ledger.database import transaction
+from brakeline.ledger.settling import Child, Deferred, FannedOut, Finished, settle
+from brakeline.ledger.tables import engine
+from tests.ledger.steps import ERROR, POLICY, claim, outcomes, submit
+
+VERDICTS = [Finished("1", "second"), Finished("1", None, alone=True), Finished("1", None), ERROR]
+VERDICTS += [Deferred(0, 5, "not yet"), FannedOut(POLICY, [Child("{}")], None)]
+
+
+def at_once(action, arguments):
+    with ThreadPoolExecutor(5) as pool:
+        return list(pool.map(action, arguments))
+
+
+def test_of_racing_claims_one_wins(ledger):
+    submit("x")
+    assert sum(map(bool, at_once(lambda _: claim("x", step=1), range(10)))) == 1
+    assert outcomes("x") == ["running"]
+
+
+def test_a_limit_is_enforced_in_the_claim_without_a_race(ledger):
+    names = [submit(f"job{n}").id for n in range(20)]
+    held = [lease for lease in at_once(lambda name: claim(name, limit=3), names) if lease]
+    assert len(held) == 3
+    waiting = next(name for name in names if not outcomes(name))
+    commands.cancel(held[0].job_id)
+    assert claim(waiting, limit=3) is None  # the cancelled run's process has not stopped yet
+    leases.release(held[0])
+    assert claim(waiting, limit=3)
+
+
+def test_a_run_that_lost_its_lease_cannot_write(ledger):
+    submit("x")
+    lost = claim("x", seconds=-1)
+    leases.reap()
+    current = claim("x")
+    assert [settle(lost, verdict) for verdict in VERDICTS] == [None] * len(VERDICTS)
+    assert outcomes("x") == ["crashed", "running"]
+    assert settle(current, Finished('"mine"', None, alone=True))
+    assert settle(current, Finished('"again"', None, alone=True)) is None
+    assert (queries.data_of("x"), outcomes("x")) == ('"mine"', ["crashed", "ok"])
+
+
+def test_an_expired_lease_holds_until_it_is_reaped(ledger):
+    submit("x")
+    lease = claim("x", seconds=-1)
+    leases.renew(lease, 60, log_tail="so far")
+    leases.reap()
+    assert settle(lease, Finished("1", "second"))
+    assert [(each.outcome, each.log) for each in queries.receipts_of("x")] == [("ok", "so far")]
+
+
+def test_a_stale_message_fails_its_claim(ledger):
+    submit("x")
+    settle(claim("x"), ERROR)
+    assert claim("x", step=1) is None
+    assert outcomes("x") == ["error"]
+
+
+def test_of_children_that_end_together_exactly_one_wakes_the_parent(ledger):
+    submit("x")
+    settle(claim("x"), FannedOut(POLICY, [Child("{}")] * 10, "second"))
+    held = [claim(child.id) for child in queries.children_of("x")]
+    at_once(lambda pair: settle(pair[1], Finished(str(pair[0]), None)), enumerate(held))
+    parent = queries.state("x")
+    assert (parent.status, parent.phase, parent.step) == ("queued", "second", 3)
+    assert queries.data_of("x") == "[0,1,2,3,4,5,6,7,8,9]"
+
+
+def test_prepared_statements_survive_a_pooler_that_swaps_sessions(cluster):
+    submit("a")
+    with transaction() as tx:
+        tx.execute(text("DEALLOCATE ALL"))
+    assert submit("b")
+    with transaction() as tx:
+        tx.connection.info["prepared"].clear()
+    assert submit("100% 'c'").id == "100% 'c'"
+
+
+@pytest.mark.parametrize("offset", [None, 7200])
+def test_two_beats_or_a_backlog_of_ticks_give_one_round_a_slot(ledger, offset):
+    def rounds():
+        return sum(at_once(lambda _: ticks.take_slot("entry", 86400, offset), range(10)))
+
+    assert rounds() == 1
+    with transaction() as tx:  # three slots pass with no worker
+        times = engine.ticks.c
+        tx.execute(
+            update(engine.ticks).values({each: each - 3 * 86400 for each in (times.last_at, times.next_at)})
+        )
+    assert (rounds(), rounds()) == (1, 0)

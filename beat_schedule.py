@@ -33,5 +33,10 @@ def entries() -> list[Entry]:
     return [
         Entry("sweep", "brakeline.pipeline.verify.sweep:one_round", every=settings().sweep_seconds),  # 180 s
         Entry("forget_dead_workers", "brakeline.ledger.roster:forget_dead", every=10 * 60),
+        Entry(
+            "missed_pull_requests",
+            "brakeline.pipeline.review.github.jobs:start_poll",
+            every=settings().github_poll_seconds or DAY,  # 600 s; at 0 a round only forgets old deliveries
+        ),
         Entry("nightly_scans", "brakeline.pipeline.scan.nightly:start_due_scans", every=DAY, at=2 * HOUR),
     ]

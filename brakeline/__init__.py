@@ -18,10 +18,15 @@ if TYPE_CHECKING:
     from brakeline.api.repos import add_repo as add_repo
     from brakeline.api.repos import list_repos as list_repos
     from brakeline.api.repos import remove_repo as remove_repo
+    from brakeline.api.reviews import dismiss_finding as dismiss_finding
+    from brakeline.api.reviews import restore_finding as restore_finding
+    from brakeline.api.reviews import review_diff as review_diff
+    from brakeline.api.reviews import review_report as review_report
     from brakeline.api.running import run as run
     from brakeline.api.submitting import asubmit as asubmit
     from brakeline.api.submitting import submit as submit
     from brakeline.api.sweeping import sweep as sweep
+    from brakeline.api.webhooks import github_webhook as github_webhook
     from brakeline.errors import BrakelineError as BrakelineError
     from brakeline.errors import InvalidInput as InvalidInput
     from brakeline.errors import LedgerUnavailable as LedgerUnavailable
@@ -42,9 +47,11 @@ _EXPORTS = {
     "api.jobs": "Job Receipt get list_jobs",
     "api.operations": "pause resume",
     "api.repos": "add_repo list_repos remove_repo",
+    "api.reviews": "dismiss_finding restore_finding review_diff review_report",
     "api.running": "run",
     "api.submitting": "asubmit submit",
     "api.sweeping": "sweep",
+    "api.webhooks": "github_webhook",
     "errors": "BrakelineError InvalidInput LedgerUnavailable NotFound Refuse Stopped",
     "ledger.words": "Outcome Reason Status",
     "pipeline": "Context FanOut Later Pipeline",

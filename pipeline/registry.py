@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from brakeline.pipeline.definition import Pipeline
 
 # Each module defines the pipeline of that name, and any whose name starts with it and a dot.
-BUILT_IN = {"scan": "brakeline.pipeline.scan", "verify": "brakeline.pipeline.verify.phases"}
+BUILT_IN = {
+    "scan": "brakeline.pipeline.scan",
+    "review": "brakeline.pipeline.review",
+    "verify": "brakeline.pipeline.verify.phases",
+}
 
 _defined: dict[str, tuple[Pipeline, str]] = {}
 

@@ -13,6 +13,8 @@ from brakeline.ledger.words import Reason, Status
 _DELIVERY_SECONDS = 30 * 86_400  # GitHub lets a person redeliver for a few days
 _FORGOTTEN_AT_ONCE = 5_000
 
+_LIVE_REVIEWS = sa.select(heads.c.job_id).join_from(heads, jobs, jobs.c.id == heads.c.job_id).where(rows.LIVE)
+
 
 class Seen(NamedTuple):
     head: str
@@ -67,10 +69,14 @@ def unassign(slug: str, number: int, job_id: str) -> None:
         tx.execute(sa.delete(heads).where(_of(slug, number), heads.c.job_id == job_id))
 
 
+def has_live_review(slug: str, number: int) -> bool:
+    with reading() as tx:
+        return tx.execute(_LIVE_REVIEWS.where(_of(slug, number))).first() is not None
+
+
 def stop_reviews(tx: Transaction, slug: str, number: int, keep: str | None, reason: Reason, why: str) -> int:
     """Cancel the live reviews of every head but `keep`. Should one return, it counts as not reviewed."""
-    live = sa.select(heads.c.job_id).join_from(heads, jobs, jobs.c.id == heads.c.job_id)
-    live = live.where(_of(slug, number), rows.LIVE, heads.c.head != (keep or "")).order_by(heads.c.job_id)
+    live = _LIVE_REVIEWS.where(_of(slug, number), heads.c.head != (keep or "")).order_by(heads.c.job_id)
     stopped = tx.execute(live).scalars().all()
     for job_id in stopped:
         commands.cancel_in(tx, job_id, reason, why)

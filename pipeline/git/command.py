@@ -14,10 +14,12 @@ import psutil
 from brakeline.errors import BrakelineError, InvalidInput, Refuse
 from brakeline.pipeline.git.locations import SCHEMES
 from brakeline.redaction import redact
-from brakeline.settings import settings
+from brakeline.settings import Credential, settings
 
 LOCAL_SECONDS = 120.0
 NETWORK_SECONDS = 900.0
+GITHUB_CREDENTIAL = "github"
+"""Unless the worker holds one of this name, it is the token or App that reviews use."""
 
 _PERMANENT = re.compile(
     r"authentication failed|could not read (username|password)|permission denied|host key verification"
@@ -90,7 +92,7 @@ def login(url: str, credential: str | None) -> dict[str, str]:
     """The environment with which git logs in to `url` using the credential of that name on this worker."""
     if credential is None:
         return {}
-    held = settings().credential(credential)
+    held = _held(url, credential)
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https"):
         if held.ssh_key is None:
@@ -110,6 +112,15 @@ def login(url: str, credential: str | None) -> dict[str, str]:
     for number, (key, value) in enumerate(helpers.items(), first):
         env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
     return env | {"GIT_CONFIG_COUNT": str(first + len(helpers))}
+
+
+def _held(url: str, name: str) -> Credential:
+    if name == GITHUB_CREDENTIAL and name.upper() not in settings().credentials:
+        from brakeline.pipeline.review.github.client import git_token
+
+        if token := git_token(url):
+            return Credential(token, None, None)
+    return settings().credential(name)
 
 
 def _ssh() -> str:

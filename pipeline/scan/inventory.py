@@ -32,6 +32,13 @@ _BY_PATH = {
 _ANY_BY_PATH = re.compile("|".join(pattern.pattern for pattern in _BY_PATH.values()))
 
 
+def not_own_code(path: str) -> str | None:
+    """`vendored`, `minified` or `generated`, where the path alone says so."""
+    if not _ANY_BY_PATH.search(path):
+        return None
+    return next(reason for reason, pattern in _BY_PATH.items() if pattern.search(path))
+
+
 class File(NamedTuple):
     repo: int
     path: str
@@ -101,11 +108,7 @@ class Inventory:
         suffix = suffix_of(path)
         if suffix not in BY_SUFFIX and suffix not in UNREAD:
             return None
-        reason = None
-        if excludes and excludes.match_file(path):
-            reason = "excluded"
-        elif _ANY_BY_PATH.search(path):
-            reason = next(reason for reason, pattern in _BY_PATH.items() if pattern.search(path))
+        reason = "excluded" if excludes and excludes.match_file(path) else not_own_code(path)
         if suffix in UNREAD:
             self.unread[UNREAD[suffix]] += reason is None
         elif reason:

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
+from brakeline.cli.output import BY_SUFFIX, check_writable, write
 from brakeline.errors import InvalidInput
 
 
@@ -20,9 +21,6 @@ class Format(StrEnum):
     html = "html"
     markdown = "markdown"
     sarif = "sarif"
-
-
-_BY_SUFFIX = {".json": "json", ".html": "html", ".md": "markdown", ".sarif": "sarif"}
 
 
 def register(app: typer.Typer) -> None:
@@ -61,13 +59,13 @@ def scan(
     for name in ("format", "output", "job"):
         payload.pop(name, None)
     if output is not None:
-        _check_writable(output)
+        check_writable(output)
     report = _run(payload) if job is None else _fetch(job, payload)
 
     from brakeline.pipeline.scan.formats import render, wording
 
-    chosen = format or _BY_SUFFIX.get(output.suffix.lower() if output else "", "text")
-    _write(render(report, chosen).encode(errors="backslashreplace"), output)
+    chosen = format or BY_SUFFIX.get(output.suffix.lower() if output else "", "text")
+    write(render(report, chosen).encode(errors="backslashreplace"), output)
     if output is not None or chosen != "text":
         for note in [
             *wording.caveats(report),
@@ -102,22 +100,3 @@ def _fetch(job_id: str, payload: dict[str, Any]) -> dict[str, Any]:
     if payload:
         raise InvalidInput("--job prints a past report, so it takes only --format and --output")
     return scan_result(job_id)
-
-
-def _check_writable(output: Path) -> None:
-    """Before the scan, so that a mistyped path does not cost one."""
-    if output.is_dir():
-        raise InvalidInput(f"--output {output} is a folder; name a file")
-    if not output.parent.is_dir() or not os.access(output if output.exists() else output.parent, os.W_OK):
-        raise InvalidInput(f"cannot write {output}: its folder is missing, or it is read-only")
-
-
-def _write(report: bytes, output: Path | None) -> None:
-    if output is None:
-        sys.stdout.buffer.write(report)
-        sys.stdout.buffer.flush()
-        return
-    try:
-        output.write_bytes(report)
-    except OSError as error:
-        raise InvalidInput(f"cannot write {output}: {error.strerror}") from None

@@ -20,25 +20,25 @@ def _blocks(report: Json) -> Iterator[str]:
     yield "# Duplicate code"
     yield f"{wording.headline(report)}."
     if notes := [*map(wording.verdict, report["gates"]), *wording.caveats(report)]:
-        yield "\n".join(f"- {_prose(note)}" for note in notes)
+        yield "\n".join(f"- {prose(note)}" for note in notes)
     for number, group in enumerate(wording.leading(report, _GROUPS), 1):
         yield f"## {number}. {wording.title(group)}"
         yield from _group(report, group)
     if (more := len(report["groups"]) - _GROUPS) > 0:
         command = f"brakeline scan --job {report['job_id']} --format html"
-        yield f"{more:,} more are in the full report: {_span(command)}"
+        yield f"{more:,} more are in the full report: {span(command)}"
 
 
 def _group(report: Json, group: Json) -> Iterator[str]:
     members = group["members"]
-    places = [f"- {_span(wording.place(report, each))}{' (new)' * each.get('new', 0)}" for each in members]
+    places = [f"- {span(wording.place(report, each))}{' (new)' * each.get('new', 0)}" for each in members]
     more = [f"- and {group['copies'] - _MEMBERS:,} more"] * (group["copies"] > _MEMBERS)
     yield "\n".join(places[:_MEMBERS] + more)
-    yield f"{_prose(wording.advice(group))} {wording.risk(group)}"
+    yield f"{prose(wording.advice(group))} {wording.risk(group)}"
     if group["differences"]:
         yield "\n".join(
-            f"- **{each['kind']}**: {_span(each['first_text'])} → {_span(each['text'])} at "
-            + _span(f"{wording.where(report, members[each['member']])}:{each['line']}")
+            f"- **{each['kind']}**: {span(each['first_text'])} → {span(each['text'])} at "
+            + span(f"{wording.where(report, members[each['member']])}:{each['line']}")
             for each in group["differences"]
         )
     if code := members[0].get("code"):
@@ -47,11 +47,11 @@ def _group(report: Json, group: Json) -> Iterator[str]:
         yield "\n".join([fence + group["language"], *lines, fence])
 
 
-def _prose(text: str) -> str:
+def prose(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", printable(text))
 
 
-def _span(text: str) -> str:
+def span(text: str) -> str:
     if not text:
         return "nothing"
     fence, space = _fence(text, 1), " " * ("`" in text)

@@ -21,12 +21,18 @@ def render(report: Json) -> str:
     if len(bases) == 1:
         bases = dict.fromkeys(bases, "%SRCROOT%")
     rules = [{"id": f"duplicate-{kind}", "shortDescription": {"text": text}} for kind, text in _RULES.items()]
-    notes = [{"level": "warning", "message": _message(note)} for note in wording.caveats(report)]
+    results = [_result(report, group, bases) for group in report["groups"]]
+    return document(rules, results, wording.caveats(report), bases)
+
+
+def document(rules: list[Json], results: list[Json], caveats: list[str], bases: dict[str, str]) -> str:
+    """A log of one run. `bases` gives each repository's name its `uriBaseId`."""
+    notes = [{"level": "warning", "message": message(note)} for note in caveats]
     run = {
         "tool": {"driver": {"name": "Brakeline", "version": version("brakeline"), "rules": rules}},
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notes}],
-        "originalUriBaseIds": {base: {"description": _message(name)} for name, base in bases.items()},
-        "results": [_result(report, group, bases) for group in report["groups"]],
+        "originalUriBaseIds": {base: {"description": message(name)} for name, base in bases.items()},
+        "results": results,
     }
     schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}) + "\n"
@@ -44,10 +50,10 @@ def _result(report: Json, group: Json, bases: dict[str, str]) -> Json:
     result = {
         "ruleId": f"duplicate-{group['kind']}",
         "level": "warning",
-        "message": _message(" ".join(sentences)),
-        "locations": [_location(first, bases)],
+        "message": message(" ".join(sentences)),
+        "locations": [location(first, bases)],
         "relatedLocations": [
-            {"id": number, **_location(member, bases)} for number, member in enumerate(others[:_RELATED], 1)
+            {"id": number, **location(member, bases)} for number, member in enumerate(others[:_RELATED], 1)
         ],
         "partialFingerprints": {"brakelineGroup/v1": group["id"]},
         "properties": {name: group[name] for name in ("similarity", "tokens", "impact")},
@@ -57,13 +63,13 @@ def _result(report: Json, group: Json, bases: dict[str, str]) -> Json:
     return result
 
 
-def _location(member: Json, bases: dict[str, str]) -> Json:
+def location(member: Json, bases: dict[str, str]) -> Json:
     artifact = {"uri": quote(member["path"]), "uriBaseId": bases[member["repo"]]}
     region = {"startLine": member["start_line"], "endLine": member["end_line"]}
     return {"physicalLocation": {"artifactLocation": artifact, "region": region}}
 
 
-def _message(text: str) -> Json:
+def message(text: str) -> Json:
     """In a SARIF message, brackets make links and braces make placeholders."""
     plain = re.sub(r"[\\\[\]]", r"\\\g<0>", wording.printable(text))
     return {"text": plain.replace("{", "{{").replace("}", "}}")}

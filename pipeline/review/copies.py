@@ -1,0 +1,196 @@
+"""Decide which groups of copies are findings: those that a change brings, and those that it splits."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from rapidfuzz.distance import Indel
+
+from brakeline.pipeline.review.change import Change
+from brakeline.pipeline.review.diff import FileDiff
+from brakeline.pipeline.review.findings import Finding
+from brakeline.pipeline.review.options import Severity
+from brakeline.pipeline.scan.corpus import Corpus, Span
+from brakeline.pipeline.scan.differences import compare, spell
+from brakeline.pipeline.scan.inventory import shown
+from brakeline.pipeline.scan.matching import Copies
+from brakeline.pipeline.scan.tokens import END, VARIABLE
+
+_NAMED = 3  # other copies, or differences, in one finding
+_TELLING = ("negation", "operator", "call", "constant")
+# Code that became a copy through a small edit is not something that the change wrote.
+_LEAST_ADDED = 0.3
+_HOW = {
+    "exact": "an exact copy of",
+    "renamed": "a copy, with other names or values, of",
+    "near": "a near copy of",
+}
+
+
+class _Place(NamedTuple):
+    path: str
+    first: int
+    last: int
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.first}-{self.last}"
+
+
+class _Edit(NamedTuple):
+    """What a change did to one copy."""
+
+    diff: FileDiff
+    line: int
+    shapes: set[int]
+    """Of the statements that it changed, or put something beside."""
+
+
+class Judge:
+    def __init__(self, change: Change, repos: Sequence[str], head: Corpus, base: Corpus) -> None:
+        self._change, self._repos, self._head, self._base = change, repos, head, base
+        self._by_old_path = {diff.old_path: diff for diff in change.files if diff.status != "added"}
+        self._numbers = {shown(file.path): number for number, file in enumerate(head.files) if not file.repo}
+
+    def introduced(self, copies: Copies, new: Collection[Span]) -> Iterator[Finding]:
+        """One finding for each place in the group that the change wrote, rather than moved."""
+        head = self._head
+        count = min(sum(span in new for span in copies.spans), len(copies.spans) - 1)
+        if not count:
+            return
+        # Of two identical neighbours, either can be called the new one. The diff's choice is the one shown.
+        added = {span: self._share_added(span) for span in copies.spans}
+        ranked = sorted(copies.spans, key=lambda span: (span in new and added[span] > 0, added[span], span))
+        others = ranked[:-count]
+        named = _listed([self._place(head, span) for span in others[:_NAMED]], len(others))
+        for span in ranked[-count:]:
+            if added[span] < _LEAST_ADDED:
+                continue
+            here = self._place(head, span)
+            diff = self._change.reviewed[here.path]
+            line = min(diff.added.intersection(range(here.first, here.last + 1)))
+            body = f"Lines {here.first}-{here.last} are {_HOW[copies.kind]} {named}."
+            body += f"{self._differences(span, others[0])} Consider sharing one implementation."
+            title = f"This repeats `{self._place(head, others[0])}`"
+            severity: Severity = "low" if copies.kind == "near" else "medium"
+            yield Finding(
+                here.path, line, severity, "duplication", "repeated-code", title, body, diff.shown[line]
+            )
+
+    def left_behind(self, copies: Copies) -> Iterator[Finding]:
+        """One finding for each copy that was edited where another, left alone, has the same code."""
+        base = self._base
+        fates = {span: self._fate(span) for span in copies.spans}
+        for span, edit in fates.items():
+            if not isinstance(edit, _Edit):
+                continue
+            others = [
+                place
+                for other, place in fates.items()
+                if isinstance(place, _Place)
+                and not edit.shapes.isdisjoint(base.shapes[slice(*other)].tolist())
+            ]
+            if not others:
+                continue
+            many = len(others) > 1
+            title = f"You changed one copy of this; the {'others are' if many else 'other is'} unchanged"
+            body = (
+                f"Before this change, this code was {_HOW[copies.kind]} {_listed(others, len(others))}. "
+                f"If the edit is a fix, {'they' if many else 'that'} may need it too."
+            )
+            name = base.function_name(span)
+            severity: Severity = "low" if copies.kind == "near" else "medium"
+            quote = edit.diff.shown.get(edit.line, name or "")
+            yield Finding(
+                edit.diff.path, edit.line, severity, "duplication", "one-copy-changed", title, body, quote
+            )
+
+    def _place(self, corpus: Corpus, span: Span) -> _Place:
+        file = corpus.file(span)
+        repo = f"{self._repos[file.repo]}:" if file.repo else ""
+        return _Place(repo + shown(file.path), *corpus.line_range(span))
+
+    def _share_added(self, span: Span) -> float:
+        file = self._head.file(span)
+        diff = None if file.repo else self._change.reviewed.get(shown(file.path))
+        if diff is None:
+            return 0
+        first, last = self._head.line_range(span)
+        return len(diff.added.intersection(range(first, last + 1))) / (last - first + 1)
+
+    def _differences(self, span: Span, origin: Span) -> str:
+        head = self._head
+        telling = [each for each in compare(head, origin, span).differences if each.kind in _TELLING]
+        telling.sort(key=lambda each: _TELLING.index(each.kind))
+        pairs = dict.fromkeys(
+            (spell(head, span, each.right), spell(head, origin, each.left)) for each in telling
+        )
+        said = [f"{_code(ours)} here for {_code(theirs)}" for ours, theirs in list(pairs)[:_NAMED]]
+        return f" They differ: {'; '.join(said)}." if said else ""
+
+    def _fate(self, span: Span) -> _Place | _Edit | None:
+        """Where a copy of the base now is if its code is unchanged. None if it went, or was only renamed."""
+        base, head = self._base, self._head
+        place = self._place(base, span)
+        diff = None if base.file(span).repo else self._by_old_path.get(place.path)
+        if diff is None:
+            return place
+        gone = len(diff.removed.intersection(range(place.first, place.last + 1)))
+        if diff.left_out or diff.path not in self._numbers or 2 * gone > place.last - place.first + 1:
+            return None
+        # A replaced last line ends where the next one begins.
+        last = diff.moved(place.last + 1) - 1 if place.last in diff.removed else diff.moved(place.last)
+        now = _Place(diff.path, diff.moved(place.first), last)
+        file = self._numbers[diff.path]
+        old = _written(base, range(*span))
+        inside = range(*head.file_starts[file : file + 2].tolist())
+        new = _written(head, [at for at in inside if now.first <= head.first_lines.item(at) <= now.last])
+        edits = [
+            edit
+            for edit in Indel.editops(base.texts[old].tolist(), head.texts[new].tolist())
+            # What shares a line with the copy's edge, or follows it, is not in it.
+            if edit.tag == "delete" or 0 < edit.src_pos < len(old)
+        ]
+        if not edits:
+            return now
+        if not new or self._only_names_changed(old, new):
+            return None
+        if span.start in base.function_starts and all(
+            edit.src_pos <= (edit.tag == "insert") for edit in edits
+        ):
+            return None  # the function's own name or signature
+        changed = [head.first_lines.item(new[min(edit.dest_pos, len(new) - 1)]) for edit in edits]
+        within = sorted(line for line in diff.added if min(changed) <= line <= now.last)
+        shapes = {base.shapes.item(old[edit.src_pos]) for edit in edits if edit.tag == "delete"}
+        shapes = shapes or {base.shapes.item(old[edit.src_pos - 1]) for edit in edits}
+        inserted = any(edit.tag == "insert" for edit in edits)
+        return _Edit(diff, within[0] if inserted and within else min(changed), shapes)
+
+    def _only_names_changed(self, old: list[int], new: list[int]) -> bool:
+        base, head = self._base, self._head
+        if base.shapes[old].tolist() != head.shapes[new].tolist():
+            return False
+        was, now = (
+            [at for each in side for at in _tokens(corpus, each)]
+            for corpus, side in ((base, old), (head, new))
+        )
+        pairs = set(zip(base.words[was].tolist(), head.words[now].tolist(), strict=True))
+        differing = [at for at, then in zip(was, now, strict=True) if base.words[at] != head.words[then]]
+        one_to_one = len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
+        return one_to_one and all(base.signs[at] == VARIABLE for at in differing)
+
+
+def _tokens(corpus: Corpus, statement: int) -> range:
+    return range(corpus.token_starts.item(statement), corpus.token_starts.item(statement + 1))
+
+
+def _written(corpus: Corpus, statements: Sequence[int]) -> list[int]:
+    """Without the ends of indented blocks, which have no line of their own."""
+    return [at for at in statements if corpus.first_signs.item(at) != END]
+
+
+def _listed(places: Sequence[_Place], count: int) -> str:
+    named = ", ".join(f"`{place}`" for place in places[:_NAMED])
+    return named + f" and {count - _NAMED:,} more" * (count > _NAMED)
+
+
+def _code(text: str) -> str:
+    return f"`{text}`" if text else "nothing"

@@ -1,0 +1,116 @@
+"""Run the scan's matcher on the code around a change, before and after it."""
+
+from collections.abc import Collection
+from dataclasses import fields, replace
+
+import numpy as np
+
+from brakeline.errors import InvalidInput, Refuse
+from brakeline.ledger import repositories
+from brakeline.pipeline import repo_config
+from brakeline.pipeline.git.command import GitFailed
+from brakeline.pipeline.repository import Repository
+from brakeline.pipeline.review.change import Change
+from brakeline.pipeline.review.copies import Judge
+from brakeline.pipeline.review.findings import Outcome
+from brakeline.pipeline.review.neighbours import neighbours
+from brakeline.pipeline.scan import cache
+from brakeline.pipeline.scan.baseline import new_places
+from brakeline.pipeline.scan.corpus import Corpus
+from brakeline.pipeline.scan.inventory import File, Inventory, TooLarge, shown
+from brakeline.pipeline.scan.matching import Criteria, find_copies
+from brakeline.pipeline.scan.options import Options
+from brakeline.pipeline.scan.plan import Plan, Source
+
+
+def plan_for(change: Change) -> Plan:
+    """The repository at the head and at the merge base, and the others of its groups as they are now."""
+    repository = change.repository
+    store = repository.open(change.base, change.head)
+    options = repo_config.from_commit(store, change.base, "scan", Options) or Options()
+    own = repositories.find(repository.name) if repository.registered else None
+    excludes = [*options.exclude, *(own.excludes if own else ())]
+    head, base = Inventory(), Inventory()
+    head.add_commit(0, store, change.head, excludes)
+    base.add_commit(0, store, change.merge_base, excludes)
+    skipped = [skip for skip in head.skipped if shown(skip[1]) in change.reviewed]
+    sources = [Source(repository, change.head, change.merge_base)]
+    if own is not None:
+        for other in repositories.every():
+            if other.enabled and other.location != own.location and set(other.groups) & set(own.groups):
+                sources.append(_add(head, len(sources), other))
+    return Plan(sources, options, head.files, base.files, skipped)
+
+
+def _add(inventory: Inventory, number: int, known: repositories.Repo) -> Source:
+    repository = Repository.named(known.name)
+    try:
+        store = repository.open("HEAD")
+        commit = store.resolve()
+        options = repo_config.from_commit(store, commit, "scan", Options) or Options()
+        inventory.add_commit(number, store, commit, [*options.exclude, *known.excludes])
+    except TooLarge:
+        raise
+    except (Refuse, InvalidInput, GitFailed) as error:
+        return Source(repository, error=str(error))
+    return Source(repository, commit)
+
+
+def examine(change: Change, plan: Plan) -> Outcome:
+    wanted = plan.options.model_dump(include={each.name for each in fields(Criteria)}, exclude_none=True)
+    criteria = replace(Criteria(**wanted), across=False)
+    departed = set(plan.baseline_files) - set(plan.files)
+    everything, unreadable = cache.load(replace(plan, files=[*plan.files, *sorted(departed)]))
+    near = _places_near(change, everything, departed, criteria)
+
+    def narrowed(files: list[File]) -> Corpus:
+        return cache.load(
+            replace(plan, files=[file for file in files if (file.repo, shown(file.path)) in near])
+        )[0]
+
+    head = narrowed(plan.files)
+    base = narrowed([*plan.baseline_files, *(file for file in plan.files if file.repo)])
+    judge = Judge(change, [source.repository.name for source in plan.sources], head, base)
+    found = find_copies(head, criteria)
+    new = new_places(head, found, base, criteria)
+    findings = [finding for copies in found for finding in judge.introduced(copies, new)]
+    findings += [finding for copies in find_copies(base, criteria) for finding in judge.left_behind(copies)]
+
+    outcome = Outcome(findings, ignored={shown(path): f"{why} in the scan" for _, path, why in plan.skipped})
+    read = {file.path for file in everything.files if not file.repo and file not in departed}
+    for repo, path, why in unreadable:
+        if not repo and path not in read and shown(path) in change.reviewed:
+            (outcome.ignored if why in ("generated", "minified") else outcome.unread)[shown(path)] = why
+    outcome.notes += [
+        f"Not compared with {source.repository.name}, which could not be read."
+        for source in plan.sources
+        if source.error
+    ]
+    return outcome
+
+
+def _places_near(
+    change: Change, corpus: Corpus, departed: Collection[File], criteria: Criteria
+) -> set[tuple[int, str]]:
+    """The repository and path of each file that resembles the changed code, as it is or as it was."""
+    by_old_path = {diff.old_path: diff for diff in change.reviewed.values() if diff.status != "added"}
+    changed = np.zeros(len(corpus.shapes), bool)
+    for number, file in enumerate(corpus.files):
+        old = file in departed
+        if file.repo or not (diff := (by_old_path if old else change.reviewed).get(shown(file.path))):
+            continue
+        lines = np.array([line.old if old else line.new for line in diff.lines if line.sign != " "], np.int64)
+        # With the line before, since a gap lies between two.
+        lines = np.union1d(lines, lines - 1)
+        own = slice(*corpus.file_starts[number : number + 2])
+        changed[own] = lines.searchsorted(corpus.first_lines[own]) < lines.searchsorted(
+            corpus.last_lines[own], "right"
+        )
+    near = {
+        (corpus.files[n].repo, shown(corpus.files[n].path)) for n in neighbours(corpus, changed, criteria)
+    }
+    for diff in change.files:
+        names = {(0, diff.path), (0, diff.old_path)}
+        if names & near:
+            near |= names
+    return near

@@ -1,0 +1,1 @@
+"""Pull requests: what starts their reviews, and how those are posted."""

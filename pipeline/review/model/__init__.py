@@ -1,0 +1,1 @@
+"""Findings from a model behind any OpenAI-compatible endpoint."""

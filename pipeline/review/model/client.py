@@ -1,0 +1,120 @@
+"""One call to a chat-completions endpoint. It never retries or sleeps: the ledger does both."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+
+from brakeline.errors import BrakelineError, InvalidInput
+from brakeline.pipeline.review import web
+from brakeline.pipeline.review.findings import Json, cut
+from brakeline.pipeline.review.model.questions import Question
+from brakeline.redaction import redact
+from brakeline.settings import settings
+
+_TOO_LONG = re.compile(r"context[ _](length|size|window)|too (long|large|many tokens)", re.IGNORECASE)
+_NO_SCHEMA = re.compile(r"response_format|json_schema", re.IGNORECASE)
+_REPLY_CHARS = 200_000
+
+
+class TurnedAway(BrakelineError):
+    """The server did no work, so nothing was paid."""
+
+
+class Rejected(TurnedAway):
+    """For good: a wrong key, an unknown model, no credit."""
+
+
+class TooLong(Rejected):
+    """The question does not fit the model's context."""
+
+
+class Busy(TurnedAway):
+    """For now. `wait` is set if this is a rate limit."""
+
+    def __init__(self, message: str, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.wait = wait
+
+
+class NoAnswer(BrakelineError):
+    """The question was sent and nothing came back, so it may have been paid for."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    truncated: bool
+    prompt_tokens: int | None = None
+    reply_tokens: int | None = None
+
+
+class Endpoint(httpx.Client):
+    def __init__(self) -> None:
+        found = settings()
+        if found.model_url is None:
+            raise InvalidInput("BRAKELINE_MODELS is set, so set BRAKELINE_MODEL_URL too")
+        key = found.model_api_key
+        super().__init__(
+            base_url=web.checked_url("BRAKELINE_MODEL_URL", found.model_url, with_secret=key is not None),
+            headers=web.bearer("BRAKELINE_MODEL_API_KEY", key) if key else {},
+            timeout=httpx.Timeout(found.model_timeout_seconds, connect=15),
+        )
+        self._refused: set[tuple[str, str]] = set()
+
+    def ask(self, model: str, question: Question) -> Reply | None:
+        """None if the server refused a parameter that the next call will do without."""
+        limit = "max_completion_tokens" if (model, "max_tokens") in self._refused else "max_tokens"
+        shape: Json = {"name": question.name, "strict": True, "schema": question.schema}
+        shape = {"type": "json_schema", "json_schema": shape}
+        body = {"model": model, "messages": question.messages, limit: settings().model_reply_tokens}
+        body["response_format"] = {"type": "json_object"} if (model, "schema") in self._refused else shape
+        try:
+            response = self.post("chat/completions", json=body)
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            raise Busy(f"cannot be reached ({type(error).__name__})") from None
+        except httpx.HTTPError as error:
+            raise NoAnswer(f"gave no answer ({type(error).__name__})") from None
+        if response.is_success:
+            return _reply(response)
+        if response.status_code in (400, 422):
+            for part, named in (
+                ("max_tokens", "max_completion_tokens" in response.text),
+                ("schema", _NO_SCHEMA.search(response.text)),
+            ):
+                if named and (model, part) not in self._refused:
+                    self._refused.add((model, part))
+                    return None
+        raise _refusal(response)
+
+
+def _refusal(response: httpx.Response) -> TurnedAway:
+    status = response.status_code
+    # The cause reaches a pull request, so the server's own words, which can quote a key, stay out of it.
+    if status == 429 and "insufficient_quota" not in response.text:
+        return Busy("is rate limited (429)", web.retry_after(response.headers) or 30)
+    if status >= 500 or status == 408:
+        return Busy(f"answered {status}")
+    if status == 413 or (status in (400, 422) and _TOO_LONG.search(response.text)):
+        return TooLong("has too small a context")
+    error = Rejected("has no credit left" if status == 429 else f"refused the request ({status})")
+    error.add_note(cut(redact(response.text), 500))
+    return error
+
+
+def _reply(response: httpx.Response) -> Reply:
+    try:
+        document = response.json()
+        choice = document["choices"][0]
+        text, usage = choice["message"].get("content"), document.get("usage") or {}
+        counts = [_count(usage.get(name)) for name in ("prompt_tokens", "completion_tokens")]
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return Reply("", truncated=False)
+    return Reply(
+        text[:_REPLY_CHARS] if isinstance(text, str) else "", choice.get("finish_reason") == "length", *counts
+    )
+
+
+def _count(value: Any) -> int | None:
+    return value if isinstance(value, int) and 0 < value < 10**8 else None

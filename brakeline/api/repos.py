@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from brakeline.errors import InvalidInput
 from brakeline.ledger import repositories
 from brakeline.ledger.repositories import FREQUENCIES, Repo
 from brakeline.pipeline.git.locations import checked_location, is_url
-from brakeline.pipeline.repository import NAME, Repository
+from brakeline.pipeline.repository import NAME
 from brakeline.pipeline.scan.options import checked_pattern
 
 __all__ = ["Repo", "add_repo", "list_repos", "remove_repo", "update_repo"]
@@ -55,8 +56,8 @@ def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
         raise InvalidInput(f"unknown field {unknown[0]!r}; use {', '.join(RepoFields.__annotations__)}")
     if "location" in fields:
         fields["location"] = location = checked_location(str(fields["location"]))
-        if not is_url(location):
-            Repository(location, location).folder()
+        if not is_url(location) and not Path(location).is_dir():
+            raise InvalidInput(f"{location} is neither a folder nor a git URL")
     if fields.get("credential") is not None and not _CREDENTIAL.fullmatch(fields["credential"]):
         # Not quoted, in case it is the token itself.
         raise InvalidInput("a credential is given by its name: up to 32 letters, digits, '-' and '_'")

@@ -1,6 +1,7 @@
 """Decide which copies are new since a baseline, by what they hold rather than where they are."""
 
 import functools
+import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -48,7 +49,7 @@ def new_places(head: Corpus, found: Sequence[Copies], base: Corpus, criteria: Cr
         for origins_of in (same, similar):
             origins = {span: origins_of(span) for span in left}
             # The place that kept its function's name and its file is the old one, not the copy made of it.
-            for closeness in (2, 1, 0):
+            for closeness in (3, 2, 1, 0):
                 left = [
                     span
                     for span in left
@@ -93,9 +94,11 @@ def _similar_code(head: Corpus, span: Span, base: Corpus, known: list[Span], lea
 
 
 def _close(head: Corpus, span: Span, base: Corpus, origin: Span, closeness: int) -> bool:
-    if closeness and head.file(span)[:2] != base.file(origin)[:2]:
-        return False
-    return closeness < 2 or head.function_name(span) == base.function_name(origin)
+    """From 1 up: the file kept its name, its place too, and the function its name as well."""
+    now, then = head.file(span), base.file(origin)
+    if closeness < 2:
+        return not closeness or posixpath.basename(now.path) == posixpath.basename(then.path)
+    return now[:2] == then[:2] and (closeness == 2 or head.function_name(span) == base.function_name(origin))
 
 
 def _claim(origins: Iterable[Span], used: NDArray[np.bool_]) -> bool:

@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 # Each module defines the pipeline of that name, and any whose name starts with it and a dot.
 BUILT_IN = {
     "scan": "brakeline.pipeline.scan",
+    "drill": "brakeline.pipeline.drill",
     "review": "brakeline.pipeline.review",
     "verify": "brakeline.pipeline.verify.phases",
+    "upkeep": "brakeline.pipeline.upkeep.phases",
 }
 
 _defined: dict[str, tuple[Pipeline, str]] = {}

@@ -24,7 +24,8 @@ _STOP_SECONDS = 20.0
 class OneShot:
     """It is a fork of the caller, so it has the pipelines of the calling script without running it again."""
 
-    def __init__(self) -> None:
+    def __init__(self, log_level: str | None = None) -> None:
+        self._log_level = log_level
         self.id = station.new_id()
         self._pid: int | None = None
 
@@ -61,7 +62,7 @@ class OneShot:
             os.dup2(2, 1)  # standard output is for the caller's results
             self._callers_streams = sys.stdout, sys.stderr
             sys.stdout = sys.stderr = os.fdopen(2, "w", buffering=1, closefd=False)
-            logs.configure(quiet=True)
+            logs.configure(settings.settings().log_level or self._log_level, quiet=True)
             threading.Thread(target=_stop_with, args=(caller,), daemon=True).start()
             worker = app().Worker(hostname=self.worker.name, one_shot_id=self.id)
             worker.start()

@@ -87,5 +87,6 @@ def status() -> dict[str, Any]:
             {"queue": queue, "jobs": count, "why": why} for (queue, why), count in sorted(unserved.items())
         ],
         "periodic": _periodic(now, latest),
+        "drill": {"last_passed_at": _iso(latest["drill"].last_at) if "drill" in latest else None},
         "sweep": sweeping.heartbeat() | {"paused": strikes.PIPELINE in paused},
     }

@@ -20,8 +20,8 @@ from brakeline.tasks.one_shot import OneShot
 class Attendant:
     """Sees jobs through to their end: whatever part of them no standing worker serves, it serves itself."""
 
-    def __init__(self) -> None:
-        self._one_shot = OneShot()
+    def __init__(self, log_level: str | None = None) -> None:
+        self._one_shot = OneShot(log_level)
 
     def __enter__(self) -> "Attendant":
         return self

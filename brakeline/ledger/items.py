@@ -11,7 +11,7 @@ from brakeline.ledger.database import NOW, reading, transaction
 from brakeline.ledger.strikes import WAITING, Board
 from brakeline.ledger.tables.engine import jobs, receipts
 from brakeline.ledger.tables.scan import repositories
-from brakeline.ledger.tables.sweep import checks, items
+from brakeline.ledger.tables.sweep import checks, items, sweeps
 from brakeline.ledger.words import Reason
 
 Row: TypeAlias = sa.Row[*tuple[Any, ...]]
@@ -47,6 +47,13 @@ def release(board: Board, key: str | None = None, repo: str | None = None) -> li
         strikes.announce_due(tx, board.name, *chosen)
         released = sa.update(items).where(items.c.board == board.name, WAITING, *chosen).values(_NEW_SERIES)
         return sorted(tx.execute(released.returning(items.c.key)).scalars())
+
+
+def drop_board(board: Board) -> None:
+    """Forget a board's items. Their checks' jobs stay in the ledger."""
+    with transaction() as tx:
+        tx.execute(sa.delete(items).where(items.c.board == board.name))
+        tx.execute(sa.delete(sweeps).where(sweeps.c.board == board.name))
 
 
 def verify(job_id: str, repo: str) -> bool:

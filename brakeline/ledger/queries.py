@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, and_, bindparam, func, or_, select
 from brakeline.ledger import rows
 from brakeline.ledger.database import Transaction, reading
 from brakeline.ledger.rows import JobRow
-from brakeline.ledger.tables.engine import jobs, receipts
+from brakeline.ledger.tables.engine import KEPT, jobs, receipts
 from brakeline.ledger.words import Status
 
 _HAS_ENDED = select(jobs.c.ended_at).where(jobs.c.id == bindparam("job"))
@@ -56,7 +56,7 @@ def children_done(job_id: str, step: int) -> tuple[int, int]:
 
 
 def newest(pipeline: str | None, status: Status | None, children: bool, limit: int) -> Sequence[JobRow]:
-    query = select(*rows.STATE).order_by(jobs.c.created_at.desc(), jobs.c.id).limit(limit)
+    query = select(*rows.STATE).where(KEPT).order_by(jobs.c.created_at.desc(), jobs.c.id).limit(limit)
     if pipeline is not None:
         query = query.where(jobs.c.pipeline == pipeline)
     if status is not None:
@@ -77,6 +77,12 @@ def live_family(tx: Transaction, job_id: str) -> Sequence[JobRow]:
     """What is still live of a job, its descendants and its follow-ups."""
     wanted = (jobs.c.id, jobs.c.status, jobs.c.pipeline, jobs.c.phase, jobs.c.owner, jobs.c.machine)
     return tx.execute(select(*wanted).where(and_(rows.LIVE, descends_from(job_id)))).all()
+
+
+def queued_family(job_id: str) -> Sequence[JobRow]:
+    queued = select(*rows.STATE).where(rows.LIVE, rows.has_status(Status.QUEUED), descends_from(job_id))
+    with reading() as tx:
+        return tx.execute(queued).all()
 
 
 def live_counts(tx: Transaction) -> dict[tuple[str, Status], int]:

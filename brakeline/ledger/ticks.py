@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import select, update
 
-from brakeline.ledger.database import Transaction, transaction, upsert
+from brakeline.ledger.database import NOW, Transaction, transaction, upsert
 from brakeline.ledger.tables.engine import ticks
 
 
@@ -33,6 +33,14 @@ def take_slot(name: str, every: float, offset: float | None = None) -> bool:
             .on_conflict_do_update(index_elements=["name"], set_=row)
         )
         return True
+
+
+def note(name: str) -> None:
+    """Record that something which has no schedule happened now."""
+    row = {"last_at": NOW, "next_at": NOW}
+    with transaction() as tx:
+        noted = upsert(tx, ticks).values(name=name, **row)
+        tx.execute(noted.on_conflict_do_update(index_elements=["name"], set_=row))
 
 
 def give_back(name: str) -> None:

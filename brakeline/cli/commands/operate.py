@@ -34,7 +34,7 @@ def _sections(found: dict[str, Any]) -> list[list[str]]:
             each["concurrency"],
             "stopping" if each["draining"] else "up",
             ", ".join(each["runners"] or ()) or None,
-            ", ".join(each["pipelines"]),
+            ", ".join(name for name in each["pipelines"] if name.rpartition(".")[0] not in each["pipelines"]),
         )
         for each in found["workers"]
     ]
@@ -49,7 +49,7 @@ def _sections(found: dict[str, Any]) -> list[list[str]]:
     ]
     queues = [(each["name"], each["depth"]) for each in found["queues"]]
     periodic = [(each["name"], f"{each['every']} s", when(each["last_at"])) for each in found["periodic"]]
-    oldest = found["oldest_waiting"]
+    oldest, drilled = found["oldest_waiting"], found["drill"]["last_passed_at"]
     return [
         [f"{found['mode']}, with its home in {found['home']}"],
         [f"! {problem}" for problem in _problems(found)],
@@ -60,7 +60,10 @@ def _sections(found: dict[str, Any]) -> list[list[str]]:
         table(("QUEUE", "DEPTH"), queues) if queues else [],
         [f"Oldest waiting job: {oldest['id']}, due for {oldest['seconds']:.0f} s"] if oldest else [],
         table(("PERIODIC ENTRY", "EVERY", "LAST TICK"), periodic),
-        [_sweep_line(found["sweep"])],
+        [
+            _sweep_line(found["sweep"]),
+            f"Drill: last passed {when(drilled)}" if drilled else "Drill: never passed",
+        ],
     ]
 
 

@@ -1,0 +1,40 @@
+import brakeline
+from tests.support.pipelines import runs
+from tests.support.waiting import until
+
+
+def drilled(site):
+    results = site.json("drill", "--json")
+    assert len(results) == 10
+    assert all(result["engaged"] and result["job_ids"] for result in results), results
+    return [brakeline.get(job_id) for result in results for job_id in result["job_ids"]]
+
+
+def workers_of(jobs):
+    return {receipt.worker.partition("-")[0] for job in jobs for receipt in job.receipts}
+
+
+def test_the_drill_brings_a_worker_leaves_the_board_alone_and_is_remembered(site):
+    assert "Drill: never passed" in site.cli("status").stdout
+    assert workers_of(drilled(site)) == {"one"}
+    assert "Drill: last passed" in site.cli("status").stdout
+    assert site.json("item", "list", "--json") == []
+
+
+def test_the_drill_runs_on_the_standing_workers_beside_real_work(cluster):
+    cluster.start_worker("--name=standing-1@test", imports="tests.support.pipelines")
+    real = brakeline.submit("once", {"gate": "never"})
+    assert workers_of(drilled(cluster)) == {"standing"}
+    assert (real.refresh().status, runs(real.id)) == ("running", [real.id])
+
+
+def test_the_drill_does_not_wait_for_workers_that_are_all_busy(site):
+    site.start_worker(concurrency=1, imports="tests.support.pipelines")
+    real = brakeline.submit("once", {"gate": "never"})
+    until(lambda: runs(real.id))
+    brakeline.pause("verify")
+    printed = site.cli("drill", code=1).stdout
+    assert "8 of 10 brakes engaged" in printed
+    assert "three_strikes: DID NOT ENGAGE" in printed
+    assert "it is paused" in printed
+    assert site.json("status", "--json")["drill"] == {"last_passed_at": None}

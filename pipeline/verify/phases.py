@@ -31,10 +31,10 @@ class Payload(BaseModel):
 
 
 # A follow-up, because a check that crashes or expires runs no code of its own at its end.
-ended = Pipeline(f"{strikes.PIPELINE}.ended", queue=strikes.PIPELINE)
+ended = Pipeline(f"{strikes.PIPELINE}.ended", queue=strikes.PIPELINE, alert=False)
 # A check that no worker can take holds one of the sweep's few places, so it does not wait for days.
 verify = Pipeline(
-    strikes.PIPELINE, max_retries=0, by_hand=False, payload=Payload, expires=_HOUR, on_end=ended
+    strikes.PIPELINE, max_retries=0, by_hand=False, alert=False, payload=Payload, expires=_HOUR, on_end=ended
 )
 verify.abilities["runners"] = runners.working
 

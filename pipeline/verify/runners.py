@@ -186,8 +186,9 @@ class _Output(selectors.PollSelector):
 
     def _pass_on(self) -> None:
         if self._echo and self._unechoed:
-            self._echo(bytes(self._tail[-self._unechoed :]))
+            newest = bytes(self._tail[-self._unechoed :])
             self._unechoed, self._echoed_at = 0, time.monotonic()
+            self._echo(newest)
 
     @property
     def text(self) -> str:

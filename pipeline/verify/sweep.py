@@ -3,7 +3,11 @@
 from brakeline.ledger import rounds, strikes
 from brakeline.ledger.strikes import Board
 from brakeline.pipeline import submission
+from brakeline.pipeline.upkeep import deadman
 
 
 def one_round(board: Board | None = None, attended: bool = False) -> rounds.Started:
-    return rounds.run(board or Board(), submission.policy_of(strikes.PIPELINE), attended)
+    started = rounds.run(board or Board(), submission.policy_of(strikes.PIPELINE), attended)
+    if board is None or board.name == strikes.MAIN_BOARD:
+        deadman.ping()
+    return started

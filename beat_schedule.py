@@ -18,6 +18,7 @@ class Entry:
     run: str  # "module:function", called with no arguments
     every: int  # seconds
     at: int | None = None  # seconds into each period, in UTC; by default, one period after the last round
+    unasked: bool = False  # each worker also ticks it by itself, so it runs while beat is down
 
     @property
     def task(self) -> str:
@@ -30,6 +31,9 @@ class Entry:
 
 
 def entries() -> list[Entry]:
+    alerts = Entry(
+        "alerts", "brakeline.pipeline.upkeep.alert_round:one_round", settings().alert_seconds, unasked=True
+    )  # 15 s
     return [
         Entry("sweep", "brakeline.pipeline.verify.sweep:one_round", every=settings().sweep_seconds),  # 180 s
         Entry("forget_dead_workers", "brakeline.ledger.roster:forget_dead", every=10 * 60),
@@ -39,4 +43,7 @@ def entries() -> list[Entry]:
             every=settings().github_poll_seconds or DAY,  # 600 s; at 0 a round only forgets old deliveries
         ),
         Entry("nightly_scans", "brakeline.pipeline.scan.nightly:start_due_scans", every=DAY, at=2 * HOUR),
+        # Periods count from a Thursday, so this is Sunday at 04:00.
+        Entry("prune", "brakeline.pipeline.upkeep.prune:weekly_round", every=7 * DAY, at=3 * DAY + 4 * HOUR),
+        *([alerts] if settings().alert_urls else []),
     ]

@@ -92,6 +92,14 @@ class Settings:
     verify_sandbox_paths: tuple[str, ...] = ()
     scan_cache_mb: int = _number(1024)
     scan_nightly_max: int = _number(50)
+    api_rate: int = _number(100)
+    public_url: str | None = None
+    flower_url: str | None = None
+    alert_urls: str | None = _secret()
+    alert_seconds: int = _number(15)
+    alert_impact: int = _number(500)
+    deadman_url: str | None = _secret()
+    retention_days: int = _number(90)
     credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property

@@ -39,6 +39,7 @@ def policy_of(name: str, follow_up: bool = True) -> Policy:
         limited=pipeline.limit is not None,
         by_hand=pipeline.by_hand,
         alert=pipeline.alert,
+        typed=pipeline.payload is not None,
         on_end=policy_of(pipeline.on_end, follow_up=False) if follow_up and pipeline.on_end else None,
     )
 
@@ -74,6 +75,14 @@ def prepare(
 ) -> NewJob:
     name = pipeline.name if isinstance(pipeline, Pipeline) else pipeline
     policy = policy_of(name)
+    if remote and "." in name and name.partition(".")[0] in registry.BUILT_IN:
+        # Their payloads are what a built-in pipeline's own phases made, so they are trusted to name paths.
+        raise InvalidInput(f"{name!r} is a part of a built-in pipeline, and cannot be submitted on its own")
+    if remote and policy.typed and registry.find(name) is None:
+        # Only the model knows which fields name a repository, and a worker cannot tell who submitted.
+        raise InvalidInput(
+            f"this server cannot check a payload for {name!r}; list its module in its BRAKELINE_IMPORTS"
+        )
     stored, machine = check_payload(name, payload, remote)
     if supersede is not None and not (
         isinstance(supersede, str) and supersede.isprintable() and 0 < len(supersede) <= ids.LONGEST

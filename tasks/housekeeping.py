@@ -79,6 +79,7 @@ class Housekeeper:
     def __init__(self, station: Station, stopping: Callable[[], bool]) -> None:
         self._station, self._stopping = station, stopping
         self._entries = {entry.task: entry for entry in beat_schedule.entries()}
+        self._due = {entry: 0.0 for entry in self._entries.values() if entry.unasked}
 
     def serve(self) -> None:
         """Until the worker stops or the connection breaks."""
@@ -91,6 +92,9 @@ class Housekeeper:
                 while not self._stopping():
                     with suppress(TimeoutError):
                         connection.drain_events(timeout=0.5)
+                    for entry in [entry for entry, due in self._due.items() if due <= time.monotonic()]:
+                        self._due[entry] = time.monotonic() + entry.tick_seconds
+                        _tick(entry)
 
     def _handle(self, events: Any, message: Any) -> None:
         name, task_id = message.headers["task"], message.headers["id"]

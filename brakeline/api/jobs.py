@@ -17,6 +17,7 @@ from brakeline.ledger.brakes import BREAKER
 from brakeline.ledger.database import reading
 from brakeline.ledger.endings import Fan
 from brakeline.ledger.rows import JobRow
+from brakeline.ledger.tables.engine import PRUNED_STEP
 from brakeline.ledger.words import Outcome, Reason, Status
 
 log = logging.getLogger(__name__)
@@ -86,6 +87,7 @@ class Job:
         self._by_hand = policy.load(row.policy).by_hand
         self.parent_id: str | None = row.parent_id
         self.rerun_of: str | None = row.rerun_of
+        self.pruned: bool = row.step == PRUNED_STEP  # only how it ended is left
         self.created_at = datetime.fromtimestamp(row.created_at, UTC)
         self.ended_at = moment(row.ended_at)
         self.next_run_at = moment(row.due_at) if self.status == Status.QUEUED else None
@@ -193,7 +195,7 @@ class Job:
     def to_dict(self, detail: bool = True) -> dict[str, Any]:
         """Plain JSON. Without `detail`, nothing more is read from the ledger."""
         names = "id pipeline status reason attempt phase error priority parent_id rerun_of"
-        names += " created_at ended_at next_run_at"
+        names += " created_at ended_at next_run_at pruned"
         fields = {name: getattr(self, name) for name in names.split()}
         fields |= {"cap": self._row.cap, "breaker": BREAKER}
         if detail:

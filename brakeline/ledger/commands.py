@@ -5,14 +5,14 @@ from dataclasses import replace
 from sqlalchemy import insert, select, update
 
 from brakeline.errors import InvalidInput
-from brakeline.ledger import endings, ids, policy, queries, roster, rows
+from brakeline.ledger import endings, ids, policy, queries, roster, rows, tallies
 from brakeline.ledger.brakes import BREAKER
 from brakeline.ledger.creation import NewJob, create
 from brakeline.ledger.database import NOW, Transaction, transaction
 from brakeline.ledger.endings import Ending, Fan
 from brakeline.ledger.policy import Policy
 from brakeline.ledger.rows import JobRow
-from brakeline.ledger.tables.engine import jobs, receipts
+from brakeline.ledger.tables.engine import PRUNED_STEP, jobs, receipts
 from brakeline.ledger.words import LIVE, Outcome, Reason, Status
 
 
@@ -56,6 +56,8 @@ def cancel_in(tx: Transaction, job_id: str, reason: Reason, why: str) -> None:
 
 
 def _check_by_hand(job: JobRow, verb: str) -> None:
+    if job.step == PRUNED_STEP:
+        raise InvalidInput(f"{job.id} cannot be {verb}: it was pruned; submit its work under a new id")
     if not policy.load(job.policy).by_hand:
         raise InvalidInput(f"{job.id} cannot be {verb} by hand: pipeline {job.pipeline!r} forbids it")
 
@@ -75,10 +77,12 @@ def retry(job_id: str) -> None:
             parent = rows.lock(tx, job.parent_id)
             if parent.status != Status.WAITING or Fan.of(parent).step != job.parent_step:
                 raise InvalidInput(f"{job.root_id} no longer waits for {job.id}; retry or rerun that job")
-        _revive(tx, job)
+        tallies.keep_endings(tx, _revive(tx, job), with_retries=False)
 
 
-def _revive(tx: Transaction, job: JobRow) -> None:
+def _revive(tx: Transaction, job: JobRow) -> list[JobRow]:
+    """Returns the jobs that live again, as they were."""
+    revived = [job]
     changes = {
         "reason": None,
         "ended_at": None,
@@ -101,8 +105,9 @@ def _revive(tx: Transaction, job: JobRow) -> None:
     if job.fan is not None:
         for child in _children(tx, job):
             if child.status != Status.SUCCEEDED:
-                _revive(tx, child)
+                revived += _revive(tx, child)
         endings.gather_if_done(tx, rows.lock(tx, job.id))
+    return revived
 
 
 def rerun(job_id: str, current: Policy | None, from_failed: bool) -> str:

@@ -12,7 +12,7 @@ from functools import partial
 from sqlalchemy import and_, bindparam, func, insert, select, update
 
 from brakeline.errors import InvalidInput
-from brakeline.ledger import ids, policy, rows, storable
+from brakeline.ledger import alerts, ids, policy, rows, storable
 from brakeline.ledger.creation import NewJob, create_derived
 from brakeline.ledger.database import NOW, Transaction
 from brakeline.ledger.rows import JobRow
@@ -70,6 +70,8 @@ def stop(tx: Transaction, job: JobRow, ending: Ending) -> None:
 
 def _record(tx: Transaction, ended: Sequence[JobRow], ending: Ending) -> None:
     tx.execute(_END, {"ids": [job.id for job in ended], **vars(ending)})
+    if ending.status == Status.FAILED:
+        alerts.record_failures(tx, ended, ending.reason, ending.error)
     create_derived(tx, [follow_up for job in ended if (follow_up := _follow_up(job, ending))])
     for job in ended:
         tx.after_commit(partial(announce, job, ending))

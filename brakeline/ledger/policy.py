@@ -20,6 +20,7 @@ class Policy:
     by_hand: bool = True  # whether a person may retry or rerun its jobs
     on_end: Policy | None = None
     alert: bool = True  # whether a failed job of its own is news for a person
+    typed: bool = False  # whether a model checks its payloads
 
     @cached_property
     def stored(self) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from brakeline.ledger import rows
+from brakeline.ledger import alerts, rows
 from brakeline.ledger.database import NOW, Transaction
 from brakeline.ledger.tables.engine import jobs, receipts
 from brakeline.ledger.tables.sweep import IS_SETBACK, checks, items
@@ -124,3 +124,8 @@ def announce_give_up(tx: Transaction, give_up: GiveUp) -> None:
     """Every give-up passes here once, in the transaction that marks it announced."""
     level = logging.ERROR if give_up.board == MAIN_BOARD else logging.INFO
     tx.after_commit(lambda: log.log(level, "%s", give_up))
+    if give_up.board == MAIN_BOARD:
+        title = f"Gave up on item {give_up.key} after {LIMIT} strikes"
+        cause = "\n".join(f"{job}: {cause:.500}" for job, cause in give_up.causes.items())
+        page = alerts.item_page(give_up.key)
+        alerts.record(tx, [alerts.Alert(alerts.Kind.GAVE_UP, give_up.repo, title, cause, page)])

@@ -59,11 +59,14 @@ def match(ctx: Context, data: list[Json]) -> Json:
 def report(ctx: Context, data: Json) -> Json:
     from brakeline.pipeline.scan.excerpts import add_code
     from brakeline.pipeline.scan.plan import Plan
+    from brakeline.pipeline.upkeep import new_copies
 
     plan = Plan.unpack(data["plan"])
     add_code(plan, data["findings"])
+    read = [each.repository for each in plan.sources if each.error is None]
+    registered = [repository.name for repository in read if repository.registered]
+    new_copies.note(ctx.job_id, ctx.payload, data["findings"], registered)
     if ctx.payload["ref"] is None:
-        read = [each.repository for each in plan.sources if each.error is None]
-        repositories.mark_scanned([repository.name for repository in read if repository.registered])
+        repositories.mark_scanned(registered)
     fingerprints.trim(settings().scan_cache_mb * MIB)
     return {"schema": 1, "job_id": ctx.job_id, **data["findings"]}

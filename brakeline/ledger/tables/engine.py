@@ -11,6 +11,7 @@ from sqlalchemy import (
     Integer,
     Table,
     Text,
+    literal_column,
     text,
 )
 
@@ -80,8 +81,19 @@ jobs = Table(
     _partial("brakeline_jobs_children", "parent_id", "ended_at", where="parent_id IS NOT NULL"),
     _partial("brakeline_jobs_keyed", "supersede_key", where="supersede_key IS NOT NULL"),
     _partial("brakeline_jobs_following", "follows", where="follows IS NOT NULL"),
-    Index("brakeline_jobs_newest", "created_at"),
+    _partial("brakeline_jobs_newest", "created_at", where="step > 0"),
+    _partial(
+        "brakeline_jobs_ended",
+        *("status", "pipeline", "attempt", "ended_at", "step"),
+        where="ended_at IS NOT NULL AND step > 0",
+    ),
+    _partial("brakeline_jobs_stopped", "reason", "ended_at", where="reason IS NOT NULL"),
+    _partial("brakeline_jobs_reruns", "rerun_of", where="rerun_of IS NOT NULL"),
 )
+
+# A pruned job keeps a stripped row, at a step that no other job has.
+PRUNED_STEP = 0
+KEPT = jobs.c.step > literal_column(str(PRUNED_STEP))
 
 receipts = Table(
     "brakeline_receipts",

@@ -1,0 +1,39 @@
+"""`brakeline prune`."""
+
+from typing import Annotated
+
+import typer
+
+from brakeline.cli.text import show, show_json
+
+_LABELS = {
+    "jobs": "jobs, with their results, reports and diffs",
+    "receipts": "receipts, with their logs",
+    "cache_entries": "cache entries",
+    "mirrors": "mirrors on this machine",
+    "alerts": "alerts",
+}
+
+
+def prune(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and remove nothing.")] = False,
+    older_than: Annotated[
+        int | None, typer.Option(metavar="DAYS", help="By default, BRAKELINE_RETENTION_DAYS.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Remove old jobs, logs, reports, cache entries and mirrors. What a brake counts stays."""
+    from brakeline.api import retention
+
+    removed = retention.prune(older_than, dry_run)
+    if as_json:
+        show_json({"dry_run": dry_run, **removed})
+        return
+    show(f"{'Would remove' if dry_run else 'Removed'} what is older than {removed['days']} days:")
+    show(*(f"  {label}: {removed[name]:,}" for name, label in _LABELS.items()))
+    if removed["kept"]:
+        show(f"Old jobs that stay, since a brake counts them or a newer job reads them: {removed['kept']:,}")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(prune)

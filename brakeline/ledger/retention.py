@@ -1,0 +1,142 @@
+"""Removes what is old, a batch at a time, and leaves whatever a brake counts.
+
+A pruned job keeps a stripped row, so its id stays taken on every path that submits.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from brakeline.ledger import ids, strikes, tallies
+from brakeline.ledger.database import Transaction, reading, transaction
+from brakeline.ledger.rows import JobRow
+from brakeline.ledger.tables import whole_schema
+from brakeline.ledger.tables.engine import KEPT, PRUNED_STEP, jobs, receipts
+from brakeline.ledger.tables.operations import alerts
+from brakeline.ledger.tables.scan import fingerprints
+from brakeline.ledger.tables.sweep import checks
+
+BATCH = 500
+"""Rows in a statement, and jobs in a transaction. A larger tree goes whole, in a transaction of its own."""
+
+_MEMBER = jobs.c["id", "root_id", "pipeline", "status", "attempt", "ended_at", "lease", "created_at"]
+_STRIPPED = {"step": PRUNED_STEP, "payload": "null", "data": "null"} | dict.fromkeys(
+    ("error", "carry", "failures", "fan", "supersede_key", "rerun_of", "follows", "owner", "machine")
+)
+
+
+def _slices(names: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (names[start : start + BATCH] for start in range(0, len(names), BATCH))
+
+
+def _old_root(cutoff: float) -> sa.ColumnElement[bool]:
+    # `+ 0` keeps the planner on the index of `created_at`, which the walk follows.
+    return sa.and_(KEPT, jobs.c.created_at < cutoff, jobs.c.ended_at + 0 < cutoff, jobs.c.depth == 0)
+
+
+def has_old_jobs(cutoff: float) -> bool:
+    with reading() as tx:
+        return tx.execute(sa.select(jobs.c.id).where(_old_root(cutoff)).limit(1)).first() is not None
+
+
+def _tree_by_tree(tx: Transaction, roots: Sequence[JobRow]) -> dict[str, list[JobRow]]:
+    """Each root's jobs, parents before their children."""
+    trees, level = defaultdict(list), list(roots)
+    while level:  # a fan-out's depth is limited
+        for job in level:
+            trees[job.root_id].append(job)
+        below = (
+            sa.select(*_MEMBER).where(jobs.c.parent_id.in_(some)) for some in _slices([j.id for j in level])
+        )
+        level = [child for query in below for child in tx.execute(query)]
+    return trees
+
+
+def _still_needed(tx: Transaction, members: Sequence[JobRow], cutoff: float) -> set[str]:
+    """Jobs that have not let go, that an item's strikes count, or that a younger job may read."""
+    needed = {job.id for job in members if job.ended_at is None or job.lease is not None}
+    younger = sa.func.coalesce(jobs.c.ended_at, cutoff) >= cutoff
+    for some in _slices([job.id for job in members]):
+        needed.update(tx.execute(strikes.COUNTED_JOBS.where(checks.c.job_id.in_(some))).scalars())
+        for link in (jobs.c.follows, jobs.c.rerun_of):
+            needed.update(tx.execute(sa.select(link).where(link.in_(some), younger)).scalars())
+    return needed
+
+
+def _dependents() -> list[sa.Column[Any]]:
+    """The columns of other tables whose rows go with a job."""
+    keys = (key for table in whole_schema().tables.values() for key in table.foreign_keys)
+    return [key.parent for key in keys if key.column is jobs.c.id and key.ondelete == "CASCADE"]
+
+
+def _remove(tx: Transaction, doomed: Sequence[JobRow], dry_run: bool) -> Counter[str]:
+    removed = Counter(jobs=len(doomed))
+    for some in _slices([job.id for job in reversed(doomed)]):  # children first
+        theirs = receipts.c.job_id.in_(some)
+        if dry_run:
+            removed["receipts"] += tx.execute(sa.select(sa.func.count()).where(theirs)).scalar_one()
+            continue
+        removed["receipts"] += tx.execute(sa.delete(receipts).where(theirs)).rowcount
+        for column in _dependents():
+            tx.execute(sa.delete(column.table).where(column.in_(some)))
+        # Nobody can submit a derived id, so it needs no row to keep it taken.
+        derived = {job_id for job_id in some if ids.DERIVED in job_id}
+        tx.execute(sa.delete(jobs).where(jobs.c.id.in_(derived)))
+        tx.execute(sa.update(jobs).where(jobs.c.id.in_(set(some) - derived)).values(_STRIPPED))
+    if not dry_run:
+        tallies.keep_endings(tx, doomed, with_retries=True)
+    return removed
+
+
+def prune_jobs(cutoff: float, dry_run: bool) -> Iterator[Counter[str]]:
+    """Yields what each transaction removed. The walk only moves forward, and no new job is that old."""
+    after, wanted = (-1.0, ""), 1
+    while True:
+        with reading() if dry_run else transaction() as tx:
+            ahead = (jobs.c.created_at >= after[0], sa.tuple_(jobs.c.created_at, jobs.c.id) > after)
+            query = (
+                sa.select(*_MEMBER).where(_old_root(cutoff), *ahead).order_by(jobs.c.created_at, jobs.c.id)
+            )
+            # A retry or a rerun takes the root's lock too, so neither can meet half a tree.
+            roots = tx.execute(
+                query.limit(wanted) if dry_run else query.limit(wanted).with_for_update(skip_locked=True)
+            ).all()
+            if not roots:
+                return
+            trees = _tree_by_tree(tx, roots)
+            taken: list[JobRow] = []
+            for root in roots:
+                if taken and len(taken) + len(trees[root.id]) > BATCH:
+                    break
+                taken += trees[root.id]
+                after = (root.created_at, root.id)
+            needed = _still_needed(tx, taken, cutoff)
+            spared = {job.root_id for job in taken if job.id in needed}
+            removed = _remove(tx, [job for job in taken if job.root_id not in spared], dry_run)
+        # As many roots as would fill a batch, if their trees are like these.
+        wanted = max(1, min(4 * wanted, BATCH * len(roots) // sum(map(len, trees.values()))))
+        yield removed + Counter(kept=len(spared))
+
+
+def _prune_rows(key: sa.Column[Any], old: sa.ColumnElement[bool], dry_run: bool) -> Iterator[int]:
+    """Nothing becomes old meanwhile, so the list is read once. Each row is checked again as it goes."""
+    with reading() as tx:
+        found = tx.execute(sa.select(key).where(old)).scalars().all()
+    for some in _slices(found):
+        if dry_run:
+            yield len(some)
+            continue
+        free = sa.select(key).where(key.in_(some), old).with_for_update(skip_locked=True).correlate(None)
+        with transaction() as tx:
+            removed = tx.execute(sa.delete(key.table).where(key.in_(free))).rowcount
+        yield removed
+
+
+def prune_cache(cutoff: float, dry_run: bool) -> Iterator[int]:
+    return _prune_rows(fingerprints.c.key, fingerprints.c.used_at < cutoff, dry_run)
+
+
+def prune_alerts(cutoff: float, dry_run: bool) -> Iterator[int]:
+    return _prune_rows(alerts.c.id, (alerts.c.raised_at < cutoff) & ~alerts.c.standing, dry_run)

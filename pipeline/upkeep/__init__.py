@@ -1,0 +1,1 @@
+"""The installation's own work: sending alerts, and pruning."""

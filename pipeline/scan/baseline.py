@@ -3,8 +3,9 @@
 import functools
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,36 +30,76 @@ def new_places(head: Corpus, found: Sequence[Copies], base: Corpus, criteria: Cr
         by_shape[shape].append(statement)
 
     @functools.cache
-    def known() -> list[Span]:
+    def known() -> _Origins:
         # Comments count towards min_lines, and adding one must not make a copy new.
         before = find_copies(base, replace(criteria, min_lines=1)) if departed else []
-        return [
-            span for copies in before for span in copies.spans if base.file_of.item(span.start) in departed
-        ]
+        spans = [span for copies in before for span in copies.spans]
+        return _Origins(base, [span for span in spans if base.file_of.item(span.start) in departed])
 
-    def same(span: Span) -> list[Span]:
-        return _same_code(head, span, base, by_shape)
+    with_shape: dict[bytes, _Origins] = {}
 
-    def similar(span: Span) -> list[Span]:
-        return _similar_code(head, span, base, known(), criteria.similarity)
+    def same(span: Span) -> _Origins:
+        shape = head.shapes[span.start : span.end].tobytes()
+        if shape not in with_shape:
+            with_shape[shape] = _Origins(base, _same_code(head, span, base, by_shape))
+        return with_shape[shape]
 
     new = set()
     for copies in found:
         used = np.zeros(len(base.shapes), bool)
         left = [span for span in copies.spans if head.file_of.item(span.start) in arrived]
-        for origins_of in (same, similar):
-            origins = {span: origins_of(span) for span in left}
-            # The place that kept its function's name and its file is the old one, not the copy made of it.
-            for closeness in (3, 2, 1, 0):
-                left = [
-                    span
-                    for span in left
-                    if not _claim(
-                        (at for at in origins[span] if _close(head, span, base, at, closeness)), used
-                    )
-                ]
+        # The place that kept its function's name and its file is the old one, not the copy made of it.
+        for closeness in _CLOSENESS:
+            left = [span for span in left if not same(span).claim(head, span, closeness, used)]
+        for closeness in _CLOSENESS:
+            left = [
+                span for span in left if not known().claim(head, span, closeness, used, criteria.similarity)
+            ]
         new.update(left)
     return new
+
+
+def _file_name(corpus: Corpus, span: Span) -> Hashable:
+    return posixpath.basename(corpus.file(span).path)
+
+
+def _file(corpus: Corpus, span: Span) -> Hashable:
+    return corpus.file(span)[:2]
+
+
+def _function(corpus: Corpus, span: Span) -> Hashable:
+    return _file(corpus, span), corpus.function_name(span)
+
+
+def _anywhere(corpus: Corpus, span: Span) -> Hashable:
+    return None
+
+
+_Closeness = Callable[[Corpus, Span], Hashable]
+_CLOSENESS: tuple[_Closeness, ...] = (_function, _file, _file_name, _anywhere)
+
+
+class _Origins:
+    """Places in the baseline, indexed by where they are, so that many copies are not compared in pairs."""
+
+    def __init__(self, base: Corpus, spans: Sequence[Span]) -> None:
+        self._base = base
+        self._spans: dict[tuple[_Closeness, Hashable], list[Span]] = defaultdict(list)
+        for span, closeness in product(spans, _CLOSENESS):
+            self._spans[closeness, closeness(base, span)].append(span)
+
+    def claim(
+        self, head: Corpus, span: Span, closeness: _Closeness, used: NDArray[np.bool_], least: float = 0
+    ) -> bool:
+        """Mark as used the first free origin that is this close to `span`, and at least this similar."""
+        base, signs = self._base, head.signs[head.token_range(span)]
+        for origin in self._spans.get((closeness, closeness(head, span)), ()):
+            if used[origin.start] or used[origin.end - 1]:
+                continue
+            if Indel.normalized_similarity(signs, base.signs[base.token_range(origin)], score_cutoff=least):
+                used[origin.start : origin.end] = True
+                return True
+        return False
 
 
 def _unmatched(files: Sequence[File], others: Sequence[File]) -> set[int]:
@@ -82,28 +123,3 @@ def _same_code(head: Corpus, span: Span, base: Corpus, by_shape: dict[int, list[
     wanted = head.shape_of(np.array([span.start]), np.array([span.end]))
     same = starts[base.shape_of(starts, starts + len(shapes)) == wanted]
     return [Span(start, start + len(shapes)) for start in same.tolist()]
-
-
-def _similar_code(head: Corpus, span: Span, base: Corpus, known: list[Span], least: float) -> list[Span]:
-    signs = head.signs[head.token_range(span)]
-    return [
-        origin
-        for origin in known
-        if Indel.normalized_similarity(signs, base.signs[base.token_range(origin)], score_cutoff=least)
-    ]
-
-
-def _close(head: Corpus, span: Span, base: Corpus, origin: Span, closeness: int) -> bool:
-    """From 1 up: the file kept its name, its place too, and the function its name as well."""
-    now, then = head.file(span), base.file(origin)
-    if closeness < 2:
-        return not closeness or posixpath.basename(now.path) == posixpath.basename(then.path)
-    return now[:2] == then[:2] and (closeness == 2 or head.function_name(span) == base.function_name(origin))
-
-
-def _claim(origins: Iterable[Span], used: NDArray[np.bool_]) -> bool:
-    for start, end in origins:
-        if not used[start] and not used[end - 1]:
-            used[start:end] = True
-            return True
-    return False

@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ _OPERATORS = frozenset(
     for text in b"+ - * / % ** // < <= > >= == != === !== <> <=> && || ?? & | ^ ~ << >> >>> = += -= *= /= %= "
     b"|= &= ^= <<= >>= ||= &&= ??= ++ -- .. ..= ... and or xor in is instanceof".split()
 )
+_DECLARING = frozenset(map(word, b"class struct interface enum trait module type const let var".split()))
 _SAME_STATEMENT = 0.6
 _LOOK_AHEAD = 6
 _SHOWN_TOKENS = 24
@@ -41,7 +44,7 @@ class Comparison(NamedTuple):
 def compare(corpus: Corpus, left: Span, right: Span) -> Comparison:
     shapes = corpus.shapes[left.start : left.end].tolist(), corpus.shapes[right.start : right.end].tolist()
     ours, theirs = corpus.token_range(left), corpus.token_range(right)
-    comparer = _Comparer(corpus)
+    comparer = _Comparer(corpus, left)
     if shapes[0] == shapes[1] or corpus.same_outline(left, right):
         comparer.aligned(ours.start, theirs.start, ours.stop - ours.start)
         members = sum(corpus.signs[each.left.start] >= MEMBER for each in comparer.found)
@@ -69,8 +72,8 @@ def spell(corpus: Corpus, span: Span, tokens: range) -> str:
 
 
 class _Comparer:
-    def __init__(self, corpus: Corpus) -> None:
-        self._corpus = corpus
+    def __init__(self, corpus: Corpus, first: Span) -> None:
+        self._corpus, self._first = corpus, first
         self._stretches: list[tuple[int, int, int]] = []
         self.found: list[Difference] = []
 
@@ -79,7 +82,7 @@ class _Comparer:
         words, signs = self._corpus.words, self._corpus.signs
         self._stretches.append((left, right, size))
         for offset in (words[left : left + size] != words[right : right + size]).nonzero()[0].tolist():
-            if signs[left + offset] != VARIABLE:
+            if signs[left + offset] != VARIABLE or self._means_something_elsewhere(words.item(left + offset)):
                 self._note(range(left + offset, left + offset + 1), range(right + offset, right + offset + 1))
 
     def changed(self, left: Span, right: Span) -> None:
@@ -127,6 +130,19 @@ class _Comparer:
         ]
         return len(odd)
 
+    def _means_something_elsewhere(self, name: int) -> bool:
+        """A capital marks a constant or a type. Unless the copy declares it, swapping it is no renaming."""
+        return self._corpus.spelling(self._first, name)[:1].isupper() and name not in self._declared
+
+    @cached_property
+    def _declared(self) -> set[int]:
+        corpus = self._corpus
+        first, last = corpus.function_starts.searchsorted(self._first).tolist()
+        pairs = pairwise(corpus.words[corpus.token_range(self._first)].tolist())
+        return {name for before, name in pairs if before in _DECLARING} | {
+            *corpus.function_names[first:last].tolist()
+        }
+
     def _edited(self, ours: slice, theirs: slice) -> None:
         signs = self._corpus.signs
         for tag, a, a_end, b, b_end in Levenshtein.opcodes(signs[ours], signs[theirs]).as_list():
@@ -154,10 +170,13 @@ class _Comparer:
             a, b = signs[left.start], signs[right.start]
             if a == b == LITERAL:
                 return "constant"
-            if (a == CALLED or a >= MEMBER) and (b == CALLED or b >= MEMBER):
-                return "call" if signs[left.stop : left.stop + 1] == b"(" else "name"
+            if all(sign in (VARIABLE, CALLED) or sign >= MEMBER for sign in (a, b)):
+                if signs[left.stop : left.stop + 1] == b"(":
+                    return "call"
+                name = self._corpus.spelling(self._first, words.item(left.start))
+                return "constant" if name[1:] and name.isupper() else "name"
         if len(left) + len(right) <= 4:
-            changed = {words.item(at) for at in (*left, *right) if signs[at] not in (END, *b"()")}
+            changed = {words.item(at) for at in (*left, *right) if signs[at] != END}
             if changed & _NEGATIONS:
                 return "negation"
             if changed and changed <= _OPERATORS:

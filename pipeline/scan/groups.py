@@ -106,7 +106,8 @@ def _listed_differences(
     first, ranked, kinds = spans[0], [], set()
     for number, difference in differences:
         kind = difference.kind
-        if kind == "constant" and not _is_text(spell(corpus, first, difference.left)):
+        sides = ((first, difference.left), (spans[number], difference.right))
+        if kind == "constant" and not all(_is_text(spell(corpus, *side)) for side in sides):
             kinds.add("number")
             ranked.append((KINDS.index("variable") - 0.5, number, difference))
         else:
@@ -133,7 +134,7 @@ def _listed_differences(
 
 
 def _is_text(constant: str) -> bool:
-    return not constant.lstrip("-.")[:1].isdigit() and constant.lower() not in ("true", "false")
+    return not constant.lstrip("-.")[:1].isdigit() and not constant.isidentifier()
 
 
 def _line(corpus: Corpus, span: Span, tokens: range) -> int:

@@ -9,9 +9,13 @@ _HIGH_RISK = {
     "operator": "an operator",
     "call": "the function called",
     "variable": "which variable is used",
-    "number": "a number or flag",
+    "number": "a constant",
 }
-_MEDIUM_RISK = {"statement": "whole statements", "name": "attribute or keyword names", "constant": "text"}
+_MEDIUM_RISK = {
+    "statement": "whole statements",
+    "name": "the names of attributes, keywords or types",
+    "constant": "text",
+}
 
 
 def suggest(

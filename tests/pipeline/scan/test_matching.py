@@ -137,6 +137,31 @@ def test_a_look_alike_shows_its_difference_and_is_high_risk(old, new, expected):
     assert differences(TOTALS.replace(old, new)) == ([expected], "high")
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "kind", "risk"),
+    [
+        ("NOT_FOUND", "GONE", "constant", "high"),
+        ("Status.NOT_FOUND", "Status.GONE", "constant", "high"),
+        ("Missing", "Gone", "name", "medium"),
+    ],
+)
+def test_another_named_constant_or_type_is_not_a_renaming(old, new, kind, risk):
+    shown = (kind, old.rpartition(".")[2], new.rpartition(".")[2], 9)
+    assert differences(FETCH.replace("404", new), FETCH.replace("404", old)) == ([shown], risk)
+
+
+def test_a_capitalised_name_that_the_copy_declares_can_be_renamed():
+    code = TOTALS.replace("totals", "Totals").replace(
+        "    result = {}", "    class Sums: pass\n    result = Sums"
+    )
+    assert differences(code.replace("Totals", "Add").replace("Sums", "Held"), code) == ([], "low")
+
+
+def test_a_bracket_is_not_an_operator():
+    listed, risk = differences(TOTALS.replace("key=second", "key(second)"))
+    assert ({kind for kind, *_ in listed}, risk) == ({"statement"}, "medium")
+
+
 def test_other_text_or_one_more_statement_is_a_medium_risk():
     assert differences(TOTALS.replace('"ranked"', '"x"')) == ([("constant", '"ranked"', '"x"', 8)], "medium")
     assert differences(EDITED) == ([("statement", "", "ranked = ranked[: 10]", 9)], "medium")

@@ -6,6 +6,7 @@ from brakeline.errors import InvalidInput
 from brakeline.settings import settings
 
 LOOPBACK = "127.0.0.1"
+_GREET_MILLISECONDS = 2000
 
 
 def login() -> str | None:
@@ -28,3 +29,23 @@ def apply_if_starting() -> None:
         options.basic_auth = [found]
     else:
         options.address = LOOPBACK
+    _greet_late_workers()
+
+
+def _greet_late_workers() -> None:
+    """Flower asks workers for their queues only as it starts, and so shows none of one that starts later."""
+    from flower import command
+    from tornado.ioloop import PeriodicCallback
+
+    class Flower(command.Flower):
+        def start(self) -> None:
+            PeriodicCallback(self._greet, _GREET_MILLISECONDS).start()
+            super().start()
+
+        def _greet(self) -> None:
+            for name, worker in list(self.events.state.workers.items()):
+                answers = not name.startswith("one-shot-")
+                if answers and worker.alive and "active_queues" not in self.workers.get(name, {}):
+                    self.update_workers(name)
+
+    command.Flower = Flower

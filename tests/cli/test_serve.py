@@ -74,7 +74,6 @@ def test_flower_shows_every_run_under_its_job_id_and_failures_as_failures(any_si
             until(lambda: runs(busy.id))
             for priority in (0, 0, 7):
                 brakeline.submit("plain", {}, priority=priority)
-            until(lambda: api.get("/workers", params={"refresh": 1}).json())
             lengths = lambda: api.get("/queues/length").json()["active_queues"]  # noqa: E731
             until(lambda: {"name": "brakeline.plain", "messages": 3} in lengths(), "the queue's length")
 

@@ -1,6 +1,7 @@
 """Claims, settles and leases, on both databases."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from sqlalchemy import text, update
@@ -97,3 +98,11 @@ def test_two_beats_or_a_backlog_of_ticks_give_one_round_a_slot(ledger, offset):
             update(engine.ticks).values({each: each - 3 * 86400 for each in (times.last_at, times.next_at)})
         )
     assert (rounds(), rounds()) == (1, 0)
+
+
+def test_nothing_under_a_follow_up_has_one_of_its_own(ledger):
+    submit("x", on_end=POLICY)
+    settle(claim("x"), Finished("1", None))
+    settle(claim("x~end1"), FannedOut(replace(POLICY, on_end=POLICY), [Child("{}")], None))
+    settle(claim("x~end1~1.0"), Finished("1", None))
+    assert [job.status for job in queries.newest(None, None, children=True, limit=9)] == ["succeeded"] * 3

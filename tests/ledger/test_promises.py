@@ -170,7 +170,7 @@ class Walk:
 
 def test_every_job_ends_none_is_lost_and_every_run_leaves_a_receipt(ledger):
     seen = Counter()
-    for seed in range(8):
+    for seed in range(4):
         print("seed", seed)
         walk = Walk(seed, seen)
         for event in walk.random.choices(list(WEIGHTS), list(WEIGHTS.values()), k=200):

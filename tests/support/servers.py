@@ -22,11 +22,11 @@ def program(name):
 
 
 class Redis(Process):
-    def __init__(self, folder):
+    def __init__(self, folder, durable=False):
         self.port = free_port()
         self._databases = itertools.count()
         options = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--databases", "1000"]
-        command = [program("redis-server"), *options]
+        command = [program("redis-server"), *options, "--appendonly", "yes" if durable else "no"]
         super().__init__("redis", command, folder / "redis.log", "Ready to accept connections", cwd=folder)
         self.ready()
 

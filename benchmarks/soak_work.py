@@ -1,0 +1,68 @@
+"""The soak's jobs, written once for Brakeline and once for plain Celery.
+
+Each run appends a line to runs.txt, which neither system controls.
+"""
+
+import os
+import signal
+import time
+from contextlib import closing
+from pathlib import Path
+
+import celery
+import psycopg2
+
+import brakeline
+
+PHASES = ("first", "second", "third")
+
+
+def kind_of(number):
+    if number % 500 == 7:
+        return "kills its process"
+    return "always fails" if number % 200 == 3 else "fails once" if number % 50 == 1 else "healthy"
+
+
+def work(number, phase, is_retry):
+    with Path("runs.txt").open("a") as runs:
+        runs.write(f"{number} {phase}\n")
+    time.sleep(0.005)
+    kind = kind_of(number) if phase == "second" else "healthy"
+    if kind == "kills its process":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if kind == "always fails" or (kind == "fails once" and not is_retry):
+        raise RuntimeError(kind)
+    return number
+
+
+soak = brakeline.Pipeline("soak", max_retries=4, backoff=0.5)
+for name in PHASES:
+    soak.phase(name=name)(lambda ctx, number, phase=name: work(number, phase, ctx.attempt > 1))
+
+# What Celery's documentation advises for tasks that must not be lost.
+app = celery.Celery("plain", broker=os.environ.get("BRAKELINE_BROKER_URL"), set_as_current=False)
+app.conf.update(
+    task_acks_late=True,
+    task_reject_on_worker_lost=True,
+    task_retry_on_worker_lost=True,
+    worker_prefetch_multiplier=1,
+    worker_cancel_long_running_tasks_on_connection_loss=True,
+    broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+    broker_transport_options={"visibility_timeout": 20, "socket_timeout": 2, "socket_connect_timeout": 2},
+)
+
+
+@app.task(name="step", bind=True, autoretry_for=(Exception,), max_retries=4, default_retry_delay=0.5)
+def step(self, number, phase):
+    work(number, phase, self.request.retries > 0)
+    if phase == PHASES[-1]:
+        try:
+            with closing(psycopg2.connect(os.environ["BRAKELINE_DATABASE_URL"])) as connection, connection:
+                connection.cursor().execute("INSERT INTO results VALUES (%s)", [number])
+        except psycopg2.Error as error:  # long enough to outlast any outage here
+            raise self.retry(exc=error, countdown=5) from None
+
+
+def submit_to_celery(number):
+    celery.chain(*(step.si(number, phase) for phase in PHASES), app=app).delay()

@@ -30,6 +30,10 @@ CORPORA = {
     "webpack": Corpus("npm", "webpack@5.97.1", "lib/", ".js"),
     "react-native-java": Corpus("npm", "react-native@0.72.17", "ReactAndroid/", ".java"),
     "react-native-cpp": Corpus("npm", "react-native@0.72.17", "ReactCommon/", ".cpp"),
+    "scikit-learn": Corpus("wheel", "scikit-learn==1.6.0", "", ".py"),
+    "mongoose": Corpus("npm", "mongoose@8.9.2", "lib/", ".js"),
+    "react-native-svg": Corpus("npm", "react-native-svg@15.10.1", "android/", ".java"),
+    "libsass": Corpus("npm", "node-sass@9.0.0", "src/libsass/", ".cpp"),
 }
 LARGE = [
     Corpus("wheel", package, "", ".py")

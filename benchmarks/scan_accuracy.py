@@ -17,8 +17,8 @@ from typing import Any
 from benchmarks import corpora
 from benchmarks.scan_planting import EDITS, Place, Plant, plant
 
-HELD_OUT = ["sqlalchemy", "webpack", "react-native-java", "react-native-cpp"]
-"""No threshold was tuned on these."""
+HELD_OUT = ["scikit-learn", "mongoose", "react-native-svg", "libsass"]
+"""No rule or threshold was tuned on these."""
 
 
 def scan(root: Path) -> dict[str, Any]:

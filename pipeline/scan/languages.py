@@ -20,7 +20,7 @@ class Language:
     literals: str
     """Read as one token, whatever they contain."""
     imports: str
-    """Left out, like comments."""
+    """Left out, like comments. So are signatures that have no body."""
     keyed: str = ""
     """Nodes that start with a keyword argument's or a field's name, which is not a variable."""
     access: str = "."
@@ -55,6 +55,7 @@ _TYPESCRIPT = replace(
     blocks="program statement_block class_body switch_body switch_case switch_default interface_body",
     names=f"{_JAVASCRIPT.names} type_identifier",
     literals="string template_string number regex true false null",
+    imports=f"{_JAVASCRIPT.imports} function_signature",
     keyed="pair pair_pattern property_signature",
 )
 _C = Language(

@@ -175,10 +175,16 @@ class _Search:
         # A block's header, without any of the block, says nothing.
         while start < end and corpus.signs[corpus.token_starts.item(end) - 1] in b":{":
             end -= 1
+            while start < end and self._opens_the_line_of(end - 1, end):
+                end -= 1
         if corpus.tokens(Span(start, end)) < self.criteria.min_tokens:
             return None
         shift, size = start - origin, end - start
         return _Candidate([Span(span.start + shift, span.start + shift + size) for span in spans], functions)
+
+    def _opens_the_line_of(self, statement: int, other: int) -> bool:
+        lines = self.corpus.first_lines
+        return bool(lines[statement] == lines[other]) and not self._closes(statement)
 
     def _line_start(self, statement: int, lowest: int) -> int:
         """`const name = ` belongs with the function that follows it on its line."""

@@ -91,7 +91,7 @@ def sign_set(characters: bytes) -> NDArray[np.bool_]:
 
 _JOINS_PREVIOUS = sign_set(b"{;,")
 _CLOSES = sign_set(b")]}")
-_ARROW = word(b"=>")
+_ARROW, _ELLIPSIS = word(b"=>"), word(b"...")
 
 
 def _vocabulary(
@@ -146,11 +146,14 @@ def _not_code(
     functions: Integers,
     language: Language,
 ) -> NDArray[np.bool_]:
-    """Trailing commas, which formatters add and remove, docstrings, and imports written as calls."""
+    """Trailing commas, which formatters add and remove, docstrings, stubs, and imports written as calls."""
     dropped = np.zeros(len(signs), bool)
     dropped[:-1] = (signs[:-1] == ord(",")) & _CLOSES[signs[1:]]
     if language.indented:
         dropped |= (signs == LITERAL) & starts[:-1] & starts[1:]
+        for start, end, _ in functions[words[functions[:, 1] - 2] == _ELLIPSIS].tolist():
+            body = end - 3 if dropped[end - 3] else end - 2
+            dropped[start:end] |= signs[body - 1] == ord(":") and (signs[start:end] == END).sum() == 1
     if language.requires:
         edges = np.flatnonzero(starts)
         for at in np.flatnonzero(_among(words, language.requires) & (signs < MEMBER)).tolist():

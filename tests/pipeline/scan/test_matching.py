@@ -84,6 +84,14 @@ def test_neighbours_that_only_look_alike_are_not_part_of_a_copy():
     assert (group["kind"], places(group)) == ("exact", [("a.py", 2, 10), ("b.py", 2, 10)])
 
 
+def test_a_copy_does_not_end_with_the_header_of_the_next_case():
+    body = "".join(BY_LANGUAGE[".c"][1].splitlines(True)[1:-1])
+    code = "int f(%s) {\nswitch (%s) {\ncase 1: {\n" + body.replace("%", "%%") + "}\ncase 2: {\n%s}}}\n"
+    other = "while (a->b) { a = step(a, *c); }\n" * 12
+    [group] = find({"a.c": code % ("int k", "k", "go();\n"), "b.c": code % ("", "*p", other)})
+    assert [last for *_, last in places(group)] == [14, 14]
+
+
 def test_the_smallest_copy_is_settable():
     files = {"a.py": TOTALS, "b.py": TOTALS}
     [group] = find(files)
@@ -220,6 +228,12 @@ NOISE = {
     + "];",
     "table.php": "<?php\nreturn [\n" + "".join(f"  'k{n}' => ['a' => {n}],\n" for n in range(30)) + "];\n",
     "calls.py": "T = [\n" + "".join(f"    Country('c{n}', _('Name'), {n}),\n" for n in range(30)) + "]\n",
+    "stubs.py": "".join(
+        f"@overload\ndef f(\n    a: list[T{n}],\n    *b: int | None,\n    c: Callable[[A], B] = d.e,\n"
+        f"    f: dict[str, tuple[int, ...]] = {{}},\n    **g: Any,\n) -> Row[T{n}]:\n    'Why.'\n    ...\n"
+        for n in range(3)
+    ),
+    "overloads.ts": "export function f<T, R>(a: T[], b?: (...c: Array<T>) => R | null): Op<T, R>;\n" * 6,
     "constants.py": "".join(f"NAME_{n} = {n}\n" for n in range(60)),
 }
 

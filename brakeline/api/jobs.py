@@ -192,7 +192,7 @@ class Job:
             current = None
         return get(commands.rerun(self.id, current, from_failed))
 
-    def to_dict(self, detail: bool = True) -> dict[str, Any]:
+    def to_dict(self, detail: bool = True, *, children: bool = True) -> dict[str, Any]:
         """Plain JSON. Without `detail`, nothing more is read from the ledger."""
         names = "id pipeline status reason attempt phase error priority parent_id rerun_of"
         names += " created_at ended_at next_run_at pruned"
@@ -201,6 +201,7 @@ class Job:
         if detail:
             fields |= {name: getattr(self, name) for name in ("waiting_for", "progress", "payload", "result")}
             fields["receipts"] = [_plain(asdict(receipt)) for receipt in self.receipts]
+        if detail and children:
             fields["children"] = [child.to_dict(detail=False) for child in self.children]
         return _plain(fields)
 

@@ -33,6 +33,7 @@ class Part:
     command: str
     arguments: list[str] = field(default_factory=list)
     port: int | None = None
+    url: str | None = None  # for a part that checks its own port
     process: subprocess.Popen[bytes] | None = None
     deaths: int = 0
     started_at: float = 0.0
@@ -66,7 +67,8 @@ class Part:
                 preexec_fn=_end_with_parent,
             )
             self.started_at = now
-            address = f" at http://127.0.0.1:{self.port}" if self.port else ""
+            url = f"http://127.0.0.1:{self.port}" if self.port else self.url
+            address = f" at {url}" if url else ""
             print(f"{self.command}: process {self.process.pid}{address}", flush=True)
         return True
 

@@ -125,7 +125,7 @@ def test_housekeeping_never_waits_behind_long_jobs(any_site):
 
 
 def up_arguments(site):
-    return ["up", "--concurrency=1"]
+    return ["up", "--concurrency=1", f"--port={free_port()}"]
 
 
 def pids_of(up, part):

@@ -1,4 +1,4 @@
-"""`brakeline worker`, `beat`, `flower` and `up`: the processes that stay."""
+"""`brakeline worker`, `beat`, `web`, `flower` and `up`: the processes that stay."""
 
 import os
 import sys
@@ -8,10 +8,14 @@ import typer
 
 from brakeline.errors import InvalidInput
 
-FLOWER_PORT = 5555
+WEB_PORT, FLOWER_PORT = 8000, 5555
+LOOPBACK = "127.0.0.1"
 
 Concurrency = Annotated[int | None, typer.Option(min=1, max=1000, help="How many phases run at once.")]
 Port = Annotated[int, typer.Option(min=1, max=65535)]
+Host = Annotated[
+    str, typer.Option(help="The address to listen on. Any but loopback needs BRAKELINE_API_TOKEN.")
+]
 
 
 def worker(
@@ -47,17 +51,27 @@ def flower(port: Port = FLOWER_PORT) -> None:
     )
 
 
+def web(port: Port = WEB_PORT, host: Host = LOOPBACK) -> None:
+    """Serve the dashboard, the HTTP API, GitHub's webhook and the metrics."""
+    from brakeline.web.serving import serve
+
+    serve(host, port)
+
+
 def up(
+    port: Port = WEB_PORT,
+    host: Host = LOOPBACK,
     concurrency: Concurrency = None,
     with_flower: Annotated[bool, typer.Option("--flower/--no-flower")] = True,
     flower_port: Port = FLOWER_PORT,
 ) -> None:
-    """Run a worker, beat and Flower on this machine, and restart any that dies."""
+    """Run a worker, beat, the dashboard and Flower on this machine, and restart any that dies."""
     from brakeline.api import operations
     from brakeline.cli.supervisor import Part, supervise
     from brakeline.pipeline import registry
     from brakeline.settings import settings
     from brakeline.tasks import flower_options
+    from brakeline.web import listening
 
     if not (settings().start_api or settings().start_worker):
         raise InvalidInput(
@@ -67,18 +81,21 @@ def up(
     registry.everything()
     operations.status()
     parts = []
+    if settings().start_api:
+        listening.listen(host, port).close()
+        parts.append(Part("web", [f"--host={host}", f"--port={port}"], url=listening.url_of(host, port)))
+        if settings().public_url is None:  # for the links in the worker's alerts
+            os.environ["BRAKELINE_PUBLIC_URL"] = listening.url_of(host, port)
     if settings().start_worker:
         parts += [Part("worker", [f"--concurrency={concurrency}"] if concurrency else []), Part("beat")]
     if with_flower:
         flower_options.login()
         parts.append(Part("flower", [f"--port={flower_port}"], port=flower_port))
-    if not parts:
-        raise InvalidInput(
-            "BRAKELINE_START_WORKER is off and --no-flower is given, so there is nothing to run"
-        )
+        if settings().flower_url is None and flower_port != FLOWER_PORT:
+            os.environ["BRAKELINE_FLOWER_URL"] = listening.url_of(host, flower_port)
     raise typer.Exit(supervise(parts))
 
 
 def register(app: typer.Typer) -> None:
-    for command in (worker, beat, flower, up):
+    for command in (worker, beat, web, flower, up):
         app.command()(command)

@@ -1,0 +1,173 @@
+"""Searching and paging jobs, and what a page or a tool tells of one."""
+
+import base64
+import json
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from brakeline.api.jobs import Job, Receipt, get
+from brakeline.errors import InvalidInput, NotFound
+from brakeline.ledger import browsing, policy, roster
+from brakeline.ledger.brakes import BREAKER
+from brakeline.ledger.database import reading
+from brakeline.ledger.words import Reason, Status
+from brakeline.pipeline import bounds, registry
+
+PAGE_LIMIT = 500
+_LONGEST_FILTER = 500
+
+_WHY = {
+    Reason.REFUSED: "It was refused, so it ended at once: another attempt would meet the same error.",
+    Reason.RETRIES_EXHAUSTED: "The retry cap stopped it after {} attempts.",
+    Reason.CIRCUIT_BREAKER: "The circuit breaker stopped it after {} attempts, below its own retry cap.",
+    Reason.CHILD_FAILED: "It ended because a job in its fan-out did not succeed.",
+    Reason.EXPIRED: "It expired while no worker served its next phase.",
+    Reason.SUPERSEDED: "A newer job superseded it.",
+    Reason.REQUESTED: "It was cancelled on request.",
+}
+
+
+@dataclass(frozen=True)
+class Page:
+    jobs: list[Job]
+    next_cursor: str | None
+
+
+def _position(cursor: str) -> tuple[float, str]:
+    with suppress(ValueError):
+        created_at, _, job_id = base64.urlsafe_b64decode(cursor + "==").decode().partition(" ")
+        if math.isfinite(float(created_at)) and job_id.isprintable():
+            return float(created_at), job_id
+    raise InvalidInput("cursor is not one that a page of jobs gave")
+
+
+def _filter(name: str, text: str | None) -> str | None:
+    """Blank means no filter, as an empty form field does."""
+    text = (text or "").strip()
+    if len(text) > _LONGEST_FILTER or not text.isprintable():
+        raise InvalidInput(f"{name} takes up to {_LONGEST_FILTER} printable characters")
+    return text or None
+
+
+def find_jobs(
+    *,
+    pipeline: str | None = None,
+    status: str | None = None,
+    search: str | None = None,
+    parent: str | None = None,
+    children: bool = False,
+    retrying: bool = False,
+    cursor: str | None = None,
+    limit: int = 50,
+) -> Page:
+    """The newest first. `search` is a part of an id, or any attempt's spelling of one."""
+    if status and status not in set(Status):
+        raise InvalidInput(f"there is no status {status!r}; use one of: {', '.join(Status)}")
+    limit, search = bounds.count("limit", limit, 1, PAGE_LIMIT), _filter("search", search)
+    wanted = browsing.Wanted(
+        _filter("pipeline", pipeline),
+        Status(status) if status else None,
+        search,
+        _filter("parent", parent),
+        children,
+        retrying,
+    )
+    found = browsing.newest(wanted, _position(cursor) if cursor else None, limit + 1)
+    jobs, next_cursor = [Job(row) for row in found[:limit]], None
+    if found[limit:]:
+        last = found[limit - 1]
+        next_cursor = base64.urlsafe_b64encode(f"{last.created_at!r} {last.id}".encode()).decode().rstrip("=")
+    if search and not jobs and not cursor:
+        with suppress(NotFound):  # a pruned job is listed only when it is asked for by its id
+            jobs = [named] if (named := get(search)).pruned else []
+    return Page(jobs, next_cursor)
+
+
+def pipeline_names() -> dict[str, bool]:
+    """Each pipeline that this process or any worker knows, and whether it is paused."""
+    names = {*registry.everything(), *roster.recorded_pipelines()}
+    with reading() as tx:
+        paused = roster.paused(tx)
+    return {name: name in paused for name in sorted(names)}
+
+
+def phase_names(job: Job) -> list[str]:
+    """As this process defines them, or else as a live worker does."""
+    if pipeline := registry.find(job.pipeline):
+        return list(pipeline.phases)
+    with reading() as tx:
+        serving = [each.serves[job.pipeline] for each in roster.alive(tx) if job.pipeline in each.serves]
+    return list(serving[-1]) if serving else []
+
+
+def attempts_allowed(job: Job) -> int:
+    return min(int(job._row.cap), BREAKER)
+
+
+def open_actions(job: Job) -> list[str]:
+    """What is worth offering. The ledger decides again when one is asked for."""
+    if job.ended_at is None:
+        return ["cancel"]
+    if job.pruned or not policy.load(job._row.policy).by_hand:
+        return []
+    retry = ["retry"] if job.status == Status.FAILED and job.attempt < BREAKER else []
+    return [*retry, "rerun", *(["rerun_from_failed"] if job.status != Status.SUCCEEDED else [])]
+
+
+def why(job: Job) -> str:
+    """Why it stopped, or why it has not."""
+    if job.reason == Reason.RETRIES_EXHAUSTED and job.attempt == 1:
+        return "Its only attempt failed: its pipeline allows no retry."
+    if job.reason is not None:
+        return _WHY[job.reason].format(job.attempt)
+    if job.status == Status.SUCCEEDED:
+        return f"It succeeded on attempt {job.attempt}."
+    if job.status == Status.RUNNING:
+        return f"It is running the phase {job.phase}, on attempt {job.attempt} of {attempts_allowed(job)}."
+    return f"It is waiting for {job.waiting_for}."
+
+
+def last_receipts(job: Job, limit: int) -> tuple[list[Receipt], int]:
+    """Oldest first, and how many there are in all."""
+    found, total = browsing.last_receipts(job.id, limit)
+    return [Receipt._of(row) for row in found], total
+
+
+def count_children(job: Job) -> dict[str, int]:
+    counts = browsing.count_children(job.id)
+    return {status.value: counts[status] for status in Status if status in counts}
+
+
+def telling_children(job: Job, limit: int) -> list[Job]:
+    return [Job(row) for row in browsing.telling_children(job.id, limit)]
+
+
+def successors(job: Job, limit: int) -> list[Job]:
+    return [Job(row) for row in browsing.successors(job.id, limit)]
+
+
+@dataclass(frozen=True)
+class Preview:
+    text: str
+    whole: bool
+
+
+def previews(job: Job, characters: int) -> tuple[Preview, Preview | None]:
+    """Its payload and its result, laid out if they are short and otherwise cut."""
+    payload, data = browsing.heads(job.id, characters + 1)
+
+    def preview(stored: str) -> Preview:
+        with suppress(RecursionError):
+            if len(stored) <= characters:
+                laid_out = json.dumps(json.loads(stored), indent=2, ensure_ascii=False)
+                return Preview(laid_out if len(laid_out) < 5 * characters else stored, True)
+        return Preview(stored[:characters], len(stored) <= characters)
+
+    return preview(payload), preview(data) if data and job.status == Status.SUCCEEDED else None
+
+
+def describe(job: Job) -> dict[str, Any]:
+    """Plain JSON, as `jobs show` gives it, but with the children counted: there can be 10,000."""
+    return job.to_dict(children=False) | {"why": why(job), "child_counts": count_children(job)}

@@ -1,0 +1,91 @@
+"""Finds jobs a page at a time, and reads no more of a large one than a page shows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from brakeline.ledger import ids, rows
+from brakeline.ledger.database import reading
+from brakeline.ledger.rows import JobRow
+from brakeline.ledger.tables.engine import KEPT, jobs, receipts
+from brakeline.ledger.words import LIVE, Status
+
+
+@dataclass(frozen=True)
+class Wanted:
+    pipeline: str | None = None
+    status: Status | None = None
+    search: str | None = None
+    parent: str | None = None
+    children: bool = False
+    retrying: bool = False
+
+
+def _conditions(wanted: Wanted) -> list[sa.ColumnElement[bool]]:
+    found = [KEPT]
+    if wanted.pipeline is not None:
+        found.append(jobs.c.pipeline == wanted.pipeline)
+    if wanted.status is not None:
+        found.append(rows.has_status(wanted.status))
+    if wanted.status in LIVE or wanted.retrying:
+        found.append(rows.LIVE)
+    if wanted.retrying:
+        found.append(jobs.c.attempt > 1)
+    if wanted.search is not None:
+        found.append(jobs.c.id.icontains(ids.original(wanted.search), autoescape=True))
+    if wanted.parent is not None:
+        found.append(jobs.c.parent_id == ids.original(wanted.parent))
+    elif not (wanted.children or ids.DERIVED in (wanted.search or "")):
+        found.append(jobs.c.parent_id.is_(None))
+    return found
+
+
+def newest(wanted: Wanted, before: tuple[float, str] | None, limit: int) -> Sequence[JobRow]:
+    """`before` is the `created_at` and id of the last job on the page before, so new jobs shift nothing."""
+    query = sa.select(*rows.STATE).where(*_conditions(wanted))
+    if before is not None:
+        query = query.where(jobs.c.created_at <= before[0], sa.tuple_(jobs.c.created_at, jobs.c.id) < before)
+    with reading() as tx:
+        return tx.execute(query.order_by(jobs.c.created_at.desc(), jobs.c.id.desc()).limit(limit)).all()
+
+
+def count_children(job_id: str) -> dict[str, int]:
+    query = sa.select(jobs.c.status, sa.func.count()).where(jobs.c.parent_id == job_id)
+    with reading() as tx:
+        return dict(tx.execute(query.group_by(jobs.c.status)).all())
+
+
+def telling_children(job_id: str, limit: int) -> Sequence[JobRow]:
+    """Those that failed, then those that run, then the rest in order."""
+    rank = sa.case((rows.has_status(Status.FAILED), 0), (rows.has_status(Status.RUNNING), 1), else_=2)
+    query = sa.select(*rows.STATE).where(jobs.c.parent_id == job_id)
+    with reading() as tx:
+        return tx.execute(query.order_by(rank, jobs.c.parent_step, jobs.c.position).limit(limit)).all()
+
+
+def successors(job_id: str, limit: int) -> Sequence[JobRow]:
+    """Its reruns and follow-ups."""
+    linked = (jobs.c.rerun_of == job_id) | ((jobs.c.follows == job_id) & (jobs.c.depth == 0))
+    with reading() as tx:
+        found = tx.execute(sa.select(*rows.STATE).where(linked).limit(limit))
+        return sorted(found, key=lambda job: job.created_at)
+
+
+def last_receipts(job_id: str, limit: int) -> tuple[Sequence[JobRow], int]:
+    """Oldest first, and how many the job has in all."""
+    mine = receipts.c.job_id == job_id
+    with reading() as tx:
+        # `+ 0`, or PostgreSQL may walk all receipts from the newest in search of these.
+        found = tx.execute(
+            sa.select(receipts).where(mine).order_by((receipts.c.id + 0).desc()).limit(limit)
+        ).all()
+        return found[::-1], tx.execute(sa.select(sa.func.count()).where(mine)).scalar_one()
+
+
+def heads(job_id: str, characters: int) -> tuple[str, str | None]:
+    """The beginning of its payload's JSON, and of its data's."""
+    cut = (sa.func.substr(column, 1, characters) for column in (jobs.c.payload, jobs.c.data))
+    with reading() as tx:
+        payload, data = tx.execute(sa.select(*cut).where(jobs.c.id == job_id)).first() or ("null", None)
+    return payload, data

@@ -1,0 +1,91 @@
+"""Counts over the whole ledger, for the overview and the metrics. Each reads an index, not the table."""
+
+from collections.abc import Collection, Sequence
+
+import sqlalchemy as sa
+
+from brakeline.ledger import rows
+from brakeline.ledger.brakes import BREAKER
+from brakeline.ledger.database import Transaction
+from brakeline.ledger.rows import JobRow
+from brakeline.ledger.tables.engine import KEPT, jobs, receipts
+from brakeline.ledger.tables.operations import tallies
+from brakeline.ledger.words import Reason
+
+MOST_COUNTED = 1_000
+
+_FAILURES = [reason for reason in Reason if reason not in (Reason.SUPERSEDED, Reason.REQUESTED)]
+_ENDED = sa.and_(jobs.c.ended_at.is_not(None), KEPT)
+_ALIKE = (jobs.c.status, jobs.c.pipeline, jobs.c.attempt)
+_COUNT = sa.func.count().label("jobs")
+_ON_LAST_ATTEMPT = (jobs.c.attempt > 1) & ((jobs.c.attempt >= jobs.c.cap) | (jobs.c.attempt >= BREAKER))
+_later = jobs.alias("later")
+
+
+def census(tx: Transaction) -> Sequence[JobRow]:
+    """`jobs` and their `retries`, by `status`, `pipeline` and `attempt`. Attempt 0 holds the tallies.
+
+    One statement, so a job that is being pruned or retried is seen exactly once.
+    """
+    counted = sa.select(*_ALIKE, _COUNT, ((jobs.c.attempt - 1) * sa.func.count()).label("retries"))
+    gone = sa.select(
+        tallies.c.status, tallies.c.pipeline, sa.literal(0), tallies.c.endings, tallies.c.retries
+    )
+    parts = (counted.where(which).group_by(*_ALIKE) for which in (_ENDED, rows.LIVE))
+    return tx.execute(sa.union_all(*parts, gone)).all()
+
+
+def on_last_attempt(tx: Transaction, limit: int) -> tuple[dict[str, int], Sequence[JobRow]]:
+    """Live jobs that have failed before and end if they fail again: counts by pipeline, and the first few."""
+    these = (rows.LIVE, _ON_LAST_ATTEMPT)
+    counts = dict(
+        tx.execute(sa.select(jobs.c.pipeline, _COUNT).where(*these).group_by(jobs.c.pipeline)).all()
+    )
+    first = sa.select(*rows.STATE).where(*these).order_by(jobs.c.due_at).limit(limit)
+    return counts, tx.execute(first).all() if counts else []
+
+
+def endings_by_period(tx: Transaction, start: float, seconds: int) -> Sequence[JobRow]:
+    """`jobs` by `status` and `period`, which counts from 0 at `start`."""
+    periods = (jobs.c.ended_at - start) / seconds
+    # PostgreSQL's cast rounds, and SQLite's cuts.
+    period = sa.cast(sa.func.floor(periods) if tx.on_postgres else periods, sa.Integer).label("period")
+    query = sa.select(jobs.c.status, period, _COUNT).where(_ENDED, jobs.c.ended_at >= start)
+    return tx.execute(query.group_by(jobs.c.status, "period")).all()
+
+
+def last_stopped(tx: Transaction, reason: Reason) -> JobRow | None:
+    query = sa.select(jobs.c.id, jobs.c.ended_at).where(jobs.c.reason == reason.value)
+    return tx.execute(query.order_by(jobs.c.ended_at.desc()).limit(1)).first()
+
+
+def open_failures(
+    tx: Transaction, since: float, but: Collection[str], limit: int
+) -> tuple[int, Sequence[JobRow]]:
+    """Top-level jobs that failed and have not been rerun: how many, up to `MOST_COUNTED`, and the newest."""
+    rerun = sa.select(_later.c.rerun_of).where(_later.c.rerun_of == jobs.c.id).exists()
+    these = (jobs.c.ended_at > since, jobs.c.depth == 0, jobs.c.pipeline.not_in(but), KEPT, ~rerun)
+    found: list[JobRow] = []
+    for reason in _FAILURES:  # one at a time, so that the index gives the order
+        query = sa.select(jobs.c.id, jobs.c.ended_at).where(jobs.c.reason == reason.value, *these)
+        found += tx.execute(query.order_by(jobs.c.ended_at.desc()).limit(MOST_COUNTED))
+    newest = [job.id for job in sorted(found, key=lambda job: -job.ended_at)[:limit]]
+    shown = sa.select(*rows.STATE).where(jobs.c.id.in_(newest)).order_by(jobs.c.ended_at.desc())
+    return min(len(found), MOST_COUNTED), tx.execute(shown).all()
+
+
+def newest_runs(tx: Transaction, count: int) -> Sequence[JobRow]:
+    """The newest receipts' `runs`, `seconds` and `longest`, by pipeline, phase and outcome."""
+    newest = sa.select(*receipts.c["job_id", "phase", "outcome", "started_at", "finished_at"])
+    runs = newest.order_by(receipts.c.id.desc()).limit(count).subquery()
+    pipeline = (
+        sa.select(jobs.c.pipeline).where(jobs.c.id == runs.c.job_id).scalar_subquery().label("pipeline")
+    )
+    took = runs.c.finished_at - runs.c.started_at
+    totals = (
+        sa.func.count().label("runs"),
+        sa.func.sum(took).label("seconds"),
+        sa.func.max(took).label("longest"),
+    )
+    query = sa.select(pipeline, runs.c.phase, runs.c.outcome, *totals).where(runs.c.finished_at.is_not(None))
+    return tx.execute(query.group_by("pipeline", runs.c.phase, runs.c.outcome)).all()

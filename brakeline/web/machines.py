@@ -1,0 +1,39 @@
+"""The routes that other programs call: health checks, Prometheus and GitHub."""
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client.exposition import generate_latest
+from starlette.concurrency import run_in_threadpool
+
+from brakeline.api import figures, webhooks
+from brakeline.errors import BrakelineError
+from brakeline.web import gate, metrics
+from brakeline.web.answers import Json, Text
+
+router = APIRouter()
+
+
+@router.get("/health/live")
+async def live() -> Json:
+    """The process answers. It asks nothing of the ledger, so an outage restarts no server."""
+    return Json({"status": "live"})
+
+
+@router.get("/health/ready", responses={503: {"description": "The ledger cannot be used"}})
+def ready() -> Json:
+    """The ledger answers. A submit needs no broker, so neither does this."""
+    try:
+        figures.ledger_time()
+    except BrakelineError:  # its text has the database's address, and this route needs no token
+        return Json({"status": "the ledger cannot be used"}, 503)
+    return Json({"status": "ready"})
+
+
+@router.get("/metrics", include_in_schema=False)
+def scrape() -> Response:
+    return Response(generate_latest(metrics.Cluster()), media_type="text/plain; version=0.0.4")
+
+
+@router.post(gate.WEBHOOK, include_in_schema=False)
+async def github_webhook(request: Request) -> Text:
+    answer = await run_in_threadpool(webhooks.github_webhook, request.headers, await request.body())
+    return Text(answer.message, answer.status)

@@ -1,0 +1,118 @@
+"""Fills the templates, in which every value is escaped, and carries a note across a redirect."""
+
+import re
+from datetime import UTC, datetime
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote, urlencode
+
+import jinja2
+from fastapi import Request, Response
+from starlette.responses import RedirectResponse
+
+from brakeline.api import browsing
+from brakeline.ledger import alerts, strikes
+from brakeline.settings import settings
+from brakeline.web.answers import Text
+
+STATIC = Path(__file__).parents[1] / "static"
+
+_NOTE = "brakeline_note"
+_NOTE_CHARACTERS = 300  # so that it fits a cookie in any script
+_FLOWER_PORT = 5555
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+# The bidirectional controls would reorder what a reader sees.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
+_UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"), (1, "s"))
+
+
+def _visible(value: Any) -> Any:
+    if type(value) is not str or value.isprintable():
+        return value
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], _COLOURS.sub("", value))
+
+
+def span(seconds: float) -> str:
+    size, unit = next(((size, unit) for size, unit in _UNITS if seconds >= 2 * size), _UNITS[-1])
+    return f"{seconds // size:.0f} {unit}"
+
+
+def _took(seconds: float) -> str:
+    return (
+        f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s" if seconds < 120 else span(seconds)
+    )
+
+
+def _moment(given: datetime | str) -> datetime:
+    return datetime.fromisoformat(given) if isinstance(given, str) else given
+
+
+def _relative(given: datetime | str) -> str:
+    seconds = (datetime.now(UTC) - _moment(given)).total_seconds()
+    return "now" if abs(seconds) < 1 else f"{span(seconds)} ago" if seconds > 0 else f"in {span(-seconds)}"
+
+
+def _link(path: str, **query: Any) -> str:
+    given = {name: 1 if value is True else value for name, value in query.items() if value}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("brakeline.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=_visible,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters |= {
+    "span": span,
+    "took": _took,
+    "relative": _relative,
+    "exact": lambda given: f"{_moment(given):%Y-%m-%d %H:%M:%S} UTC",
+    "number": "{:,}".format,
+    "words": lambda name: name.replace("_", " "),
+    "job_page": alerts.job_page,
+    "item_page": alerts.item_page,
+    "phrase": lambda code: HTTPStatus(code).phrase,
+}
+_templates.globals |= {
+    "link": _link,
+    "attempts_allowed": browsing.attempts_allowed,
+    "open_actions": browsing.open_actions,
+    "strike_limit": strikes.LIMIT,
+}
+
+
+def here(request: Request) -> str:
+    query = request.scope["query_string"].decode("latin-1")
+    return str(request.scope["path"]) + f"?{query}" * bool(query)
+
+
+def _flower(request: Request) -> str:
+    host = re.sub(r":\d+$", "", request.headers.get("host", "localhost"))
+    return settings().flower_url or f"http://{host}:{_FLOWER_PORT}"
+
+
+def page(request: Request, template: str, live: bool = True, **values: Any) -> Response:
+    """A `live` page fetches itself again every few seconds."""
+    noted = request.cookies.get(_NOTE) if "x-live" not in request.headers else None
+    tone, _, note = unquote(noted or "").partition(":")
+    shared = {"here": here(request), "flower": _flower(request), "can_log_out": bool(settings().api_token)}
+    shared |= {"live": live and request.method == "GET", "note": note, "note_is_bad": tone == "bad"}
+    response = Text(_templates.get_template(template).render(shared | values), media_type="text/html")
+    if noted:
+        response.delete_cookie(_NOTE)
+    return response
+
+
+def go(path: str, note: str = "", bad: bool = False) -> Response:
+    """After a form. `path` may come from the form, so it is followed only within this server."""
+    response = RedirectResponse(path if _OWN_PATH.fullmatch(path) else "/", 303)
+    if note:
+        text = quote(f"{'bad' if bad else 'ok'}:{note[:_NOTE_CHARACTERS]}", safe="", errors="replace")
+        response.set_cookie(_NOTE, text, max_age=30, httponly=True)
+    return response

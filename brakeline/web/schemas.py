@@ -1,0 +1,167 @@
+"""The API's bodies. The answers' models only describe: a test holds the routes to them."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from brakeline.ledger.strikes import Hold
+from brakeline.ledger.words import Outcome, Reason, Status
+
+Name = Annotated[str, Field(min_length=1, max_length=400)]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class NewJob(_Body):
+    pipeline: Name
+    payload: Any = None
+    job_id: Name | None = Field(default=None, description="Any spelling of a known id returns that job.")
+    priority: int = Field(default=0, ge=0, le=9, strict=True)
+    run_at: AwareDatetime | None = None
+    supersede: Name | None = Field(default=None, description="Cancels live jobs that have the same key.")
+
+
+class Rerun(_Body):
+    from_failed: bool = Field(default=False, strict=True, description="Keep the phases that finished.")
+
+
+class NewItem(_Body):
+    key: Name
+    repo: Name
+    ref: Name | None = None
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+class Receipt(BaseModel):
+    attempt: int
+    attempt_id: str
+    phase: str
+    outcome: Outcome
+    error: str | None
+    traceback: str | None
+    log: str | None
+    worker: str | None
+    started_at: datetime
+    finished_at: datetime | None
+
+
+class JobSummary(BaseModel):
+    id: str
+    pipeline: str
+    status: Status
+    reason: Reason | None
+    attempt: int
+    cap: int
+    breaker: int
+    phase: str
+    error: str | None
+    priority: int
+    parent_id: str | None
+    rerun_of: str | None
+    created_at: datetime
+    ended_at: datetime | None
+    next_run_at: datetime | None
+    pruned: bool
+
+
+class Job(JobSummary):
+    why: str
+    waiting_for: str | None
+    progress: list[float] | None
+    payload: Any
+    result: Any
+    receipts: list[Receipt]
+    child_counts: dict[str, int]
+
+
+class JobPage(BaseModel):
+    jobs: list[JobSummary]
+    next_cursor: str | None
+
+
+class Pipeline(BaseModel):
+    name: str
+    paused: bool
+
+
+class Scan(BaseModel):
+    job_id: str
+    scanned_at: datetime
+    commit: str | None
+    files: int
+    lines: int
+    duplicated_lines: int
+    percent: float
+    scope: str
+    has_report: bool
+
+
+class Repo(BaseModel):
+    name: str
+    location: str
+    credential: str | None
+    require_sandbox: bool
+    priority: int
+    frequency: str
+    groups: list[str]
+    excludes: list[str]
+    enabled: bool
+    scanned_at: datetime | None
+    last_scan: Scan | None
+
+
+class RepoWithScans(Repo):
+    scans: list[Scan]
+
+
+class Group(BaseModel):
+    name: str
+    repos: list[str]
+
+
+class ItemSummary(BaseModel):
+    key: str
+    repo: str
+    commit: str
+    state: Literal["done", "verified"]
+    strikes: int
+    hold: Hold | None
+    held_until: datetime | None
+    reason: str | None
+    series: int
+    done_at: datetime
+    verified_at: datetime | None
+
+
+class Item(ItemSummary):
+    checks: list[dict[str, Any]]
+
+
+class Finding(BaseModel):
+    id: str
+    wrong: bool
+
+
+class Cache(BaseModel):
+    entries: int
+    bytes: int
+    limit_bytes: int
+
+
+class Cleared(BaseModel):
+    deleted: int
+
+
+class Retries(BaseModel):
+    retrying: int
+    on_last_attempt: int
+    next_on_last_attempt: list[str]
+    jobs_by_attempts: dict[str, int]
+    retries: int
+    brakes_last_engaged: dict[str, datetime | None]

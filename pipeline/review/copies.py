@@ -56,9 +56,11 @@ class Judge:
         count = min(sum(span in new for span in copies.spans), len(copies.spans) - 1)
         if not count:
             return
-        # Of two identical neighbours, either can be called the new one. The diff's choice is the one shown.
+        # Where either of two places can be called the new one, it is the one that the diff shows as added.
         added = {span: self._share_added(span) for span in copies.spans}
-        ranked = sorted(copies.spans, key=lambda span: (span in new and added[span] > 0, added[span], span))
+        ranked = sorted(
+            copies.spans, key=lambda span: (span in new and added[span] >= _LEAST_ADDED, added[span], span)
+        )
         others = ranked[:-count]
         named = _listed([self._place(head, span) for span in others[:_NAMED]], len(others))
         for span in ranked[-count:]:

@@ -1,0 +1,136 @@
+"""Copies that a change brings or splits, from the real cache and with no worker."""
+
+import pytest
+
+import brakeline
+from brakeline.pipeline.review import duplication
+from tests.pipeline.review.driving import branch, change_of
+from tests.pipeline.scan.samples import BY_LANGUAGE, FETCH, TOTALS
+
+pytestmark = pytest.mark.usefixtures("module_site")
+
+ONE_COPY = "You changed one copy of this; the other is unchanged"
+TWO = {"a.py": FETCH, "b.py": "LIMIT = 1\n" + FETCH}
+
+
+def outcome(repo):
+    change = change_of(repo)
+    return duplication.examine(change, duplication.plan_for(change))
+
+
+def found(repo, before, after):
+    return [(each.path, each.line, each.title) for each in outcome(branch(repo, before, after)).findings]
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        TOTALS,
+        TOTALS.replace("order", "item").replace("result", "sums"),
+        TOTALS.replace("    ranked =", "    check(result)\n    ranked ="),
+        TOTALS.replace(".amount", ".value").replace(".paid", ".done").replace(".customer", ".owner"),
+        TOTALS.replace("\n", "\r\n"),
+    ],
+    ids=["exact", "renamed", "near", "other attributes", "crlf"],
+)
+def test_a_new_copy_names_the_code_that_it_repeats(git_repo, copy):
+    before = {"a.py": FETCH + "\n" + TOTALS, "other.py": "x = 1\n"}
+    assert found(git_repo, before, {"b.py": "import os\n" + copy}) == [
+        ("b.py", 2, "This repeats `a.py:13-21`")
+    ]
+
+
+def test_a_copy_says_how_it_differs(git_repo):
+    [finding] = outcome(
+        branch(git_repo, {"a.py": TOTALS}, {"b.py": TOTALS.replace("> 100", ">= 100")})
+    ).findings
+    assert "`>=` here for `>`" in finding.body
+
+
+def test_a_copy_beside_its_origin_is_one_finding_on_added_lines(git_repo):
+    [(path, line, _)] = found(git_repo, {"a.py": TOTALS}, {"a.py": TOTALS + "\n" + TOTALS})
+    assert line in change_of(git_repo).reviewed[path].added
+
+
+def test_two_new_copies_of_each_other_are_one_finding(git_repo):
+    assert found(git_repo, {}, {"a.py": TOTALS, "b.py": TOTALS}) == [("b.py", 1, "This repeats `a.py:1-9`")]
+
+
+def test_a_third_copy_of_a_known_pair_is_a_finding(git_repo):
+    assert found(git_repo, TWO, {"c.py": FETCH}) == [("c.py", 1, "This repeats `a.py:1-11`")]
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        {"a.py": None, "moved/a.py": FETCH},
+        {"a.py": "x = 1\n", "c.py": TOTALS + FETCH},
+        {"a.py": None, "c.py": TOTALS + "\n" * 30 + "y = 2\n" * 40 + FETCH},
+        {"a.py": "import os\n\n" + FETCH},
+        {"a.py": FETCH.replace("        try:", "        # again\n        try:")},
+        {"a.py": FETCH.replace("response", "answer")},
+        {"a.py": FETCH.replace("def fetch", "def download")},
+        {"a.py": FETCH + "\n\nextra = 1\n"},
+        {"a.py": "from b import fetch\n"},
+        {name: text.replace("404", "410") for name, text in TWO.items()},
+    ],
+    ids=["renamed file", "moved", "moved from a deleted file", "shifted", "commented", "variable renamed",
+         "function renamed", "code after it", "copy removed", "both edited"],
+)  # fmt: skip
+def test_these_are_not_findings(git_repo, after):
+    assert found(git_repo, TWO, after) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line"),
+    [
+        ("== 404", "== 410", 9),
+        ("            continue\n", "            pause(1)\n            continue\n", 8),
+        ('            print("failed", error)\n', "", 7),
+        ('["data"]', '["items"]', 11),
+        ("LookupError(url)", "LookupError(session)", 10),
+    ],
+    ids=["value", "statement added", "statement removed", "last line", "other variable"],
+)
+def test_changing_one_copy_points_at_the_other(git_repo, old, new, line):
+    [finding] = outcome(branch(git_repo, TWO, {"a.py": FETCH.replace(old, new)})).findings
+    assert (finding.path, finding.line, finding.title) == ("a.py", line, ONE_COPY)
+    assert "`b.py:2-12`" in finding.body
+
+
+def test_the_unchanged_copy_is_named_where_it_is_now(git_repo):
+    after = {"a.py": FETCH.replace("404", "410"), "b.py": None, "c.py": "A = 1\nB = 2\n" + TWO["b.py"]}
+    [finding] = outcome(branch(git_repo, TWO, after)).findings
+    assert "`c.py:4-14`" in finding.body
+
+
+@pytest.mark.parametrize("suffix", [".js", ".java", ".go"])
+def test_both_kinds_hold_in_other_languages(git_repo, suffix):
+    text = "".join(BY_LANGUAGE[suffix])
+    after = {f"a{suffix}": text.replace("> 100", ">= 100"), f"c{suffix}": text}
+    repo = branch(git_repo, {f"a{suffix}": text, f"b{suffix}": text}, after)
+    assert {(each.path[0], each.rule) for each in outcome(repo).findings} == {
+        ("a", "one-copy-changed"),
+        ("c", "repeated-code"),
+    }
+
+
+def test_the_repositories_of_its_groups_count_and_one_that_is_gone_is_noted(git_repos):
+    repo = branch(git_repos("shop"), {}, {"a.py": TOTALS, "b.py": FETCH})
+    gone = git_repos("gone", {})
+    for name, each in {"shop": repo, "lib": git_repos("lib", {"sums.py": TOTALS}), "gone": gone}.items():
+        brakeline.add_repo(name, str(each.path), groups=["web"])
+    brakeline.add_repo("stranger", str(git_repos("stranger", {"f.py": FETCH}).path), groups=["other"])
+    gone.path.rename(gone.path.with_name("elsewhere"))
+    result = outcome(repo)
+    assert [each.title for each in result.findings] == ["This repeats `lib:sums.py:1-9`"]
+    assert result.notes == ["Not compared with gone, which could not be read."]
+
+
+def test_the_scan_section_of_the_base_applies(git_repo):
+    before = {"brakeline.toml": '[scan]\nexclude = ["tests/"]\n', "a.py": TOTALS}
+    result = outcome(branch(git_repo, before, {"tests/b.py": TOTALS, "c.py": "# @generated\n" + TOTALS}))
+    assert (result.findings, result.ignored) == (
+        [],
+        {"tests/b.py": "excluded in the scan", "c.py": "generated"},
+    )

@@ -29,6 +29,11 @@ def _built_in_module(name: str) -> str | None:
     return BUILT_IN.get(name.partition(".")[0])
 
 
+def is_part(name: str) -> bool:
+    """Whether it is a pipeline that only a built-in one's own code starts."""
+    return "." in name and _built_in_module(name) is not None
+
+
 def add(pipeline: Pipeline, module: str) -> None:
     """A module may define a name again, as a reload or a notebook does. Two modules may not share one."""
     if (home := _built_in_module(pipeline.name)) and not module.startswith(home):

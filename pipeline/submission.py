@@ -75,7 +75,7 @@ def prepare(
 ) -> NewJob:
     name = pipeline.name if isinstance(pipeline, Pipeline) else pipeline
     policy = policy_of(name)
-    if remote and "." in name and name.partition(".")[0] in registry.BUILT_IN:
+    if remote and registry.is_part(name):
         # Their payloads are what a built-in pipeline's own phases made, so they are trusted to name paths.
         raise InvalidInput(f"{name!r} is a part of a built-in pipeline, and cannot be submitted on its own")
     if remote and policy.typed and registry.find(name) is None:

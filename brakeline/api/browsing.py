@@ -7,11 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from brakeline.api.items import Item
 from brakeline.api.jobs import Job, Receipt, get
 from brakeline.errors import InvalidInput, NotFound
 from brakeline.ledger import browsing, policy, roster
 from brakeline.ledger.brakes import BREAKER
 from brakeline.ledger.database import reading
+from brakeline.ledger.strikes import Hold
 from brakeline.ledger.words import Reason, Status
 from brakeline.pipeline import bounds, registry
 
@@ -102,6 +104,11 @@ def phase_names(job: Job) -> list[str]:
     return list(serving[-1]) if serving else []
 
 
+def has_standing_worker(job: Job) -> bool:
+    with reading() as tx:
+        return any(each.can_run(job.pipeline, job.phase, None, job._row.machine) for each in roster.alive(tx))
+
+
 def attempts_allowed(job: Job) -> int:
     return min(int(job._row.cap), BREAKER)
 
@@ -127,6 +134,19 @@ def why(job: Job) -> str:
     if job.status == Status.RUNNING:
         return f"It is running the phase {job.phase}, on attempt {job.attempt} of {attempts_allowed(job)}."
     return f"It is waiting for {job.waiting_for}."
+
+
+def why_item(item: Item) -> str:
+    """Why the sweep is not checking it."""
+    if item.state == "verified":
+        return "Its check passed."
+    if item.hold == Hold.COOLDOWN:
+        return f"It rests after its last check, until {item.held_until:%Y-%m-%d %H:%M:%S} UTC."
+    return {
+        None: "It is waiting for the sweep.",
+        Hold.RUNNING: "It is held until its check ends.",
+        Hold.GAVE_UP: f"The sweep gave up after {item.strikes} strikes. A release or a new commit frees it.",
+    }[item.hold]
 
 
 def last_receipts(job: Job, limit: int) -> tuple[list[Receipt], int]:

@@ -38,6 +38,8 @@ def _conditions(wanted: Wanted) -> list[sa.ColumnElement[bool]]:
         found.append(jobs.c.parent_id == ids.original(wanted.parent))
     elif not (wanted.children or ids.DERIVED in (wanted.search or "")):
         found.append(jobs.c.parent_id.is_(None))
+        if wanted.pipeline is None:  # a follow-up that went well is only a part of the job that it follows
+            found.append(jobs.c.follows.is_(None) | ~rows.has_status(Status.SUCCEEDED))
     return found
 
 

@@ -11,6 +11,7 @@ from brakeline.api.jobs import Job, get
 from brakeline.errors import InvalidInput
 from brakeline.ledger.alerts import job_page
 from brakeline.ledger.words import Status
+from brakeline.pipeline import registry
 from brakeline.web.pages import rendering
 
 router = APIRouter()
@@ -120,7 +121,8 @@ def pipeline_list(request: Request) -> Response:
     return rendering.page(
         request,
         "pipelines.html",
-        names=sorted({*used, *paused}, key=lambda name: (name not in used, name)),
+        # A part of another pipeline is listed once it has had a job.
+        names=sorted(used | {name for name in paused if paused[name] or not registry.is_part(name)}),
         paused=paused,
         counts=census.jobs,
         served={name for each in workers if not each["one_shot"] for name in each["pipelines"]},

@@ -83,6 +83,7 @@ _templates.globals |= {
     "link": _link,
     "attempts_allowed": browsing.attempts_allowed,
     "open_actions": browsing.open_actions,
+    "why_item": browsing.why_item,
     "strike_limit": strikes.LIMIT,
 }
 

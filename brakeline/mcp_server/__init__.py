@@ -1,0 +1,1 @@
+"""The MCP server. Each tool only calls the Python API."""

@@ -35,6 +35,13 @@ def _on_queues(queues: Sequence[str]) -> dict[str, Pipeline]:
     return {name: pipeline for name, pipeline in known.items() if not wanted or pipeline.queue in wanted}
 
 
+def queues_without(wanted: Sequence[str], skipped: Sequence[str]) -> list[str]:
+    chosen, left_out = ({each.queue for each in _on_queues(names).values()} for names in (wanted, skipped))
+    if chosen <= left_out:
+        raise InvalidInput("--skip-queues leaves this worker no queue")
+    return sorted(chosen - left_out)
+
+
 def remove_tree(folder: Path) -> None:
     """Remove a folder even if a run left read-only folders in it."""
     if not folder.exists():

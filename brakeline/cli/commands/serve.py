@@ -21,12 +21,20 @@ Host = Annotated[
 def worker(
     concurrency: Concurrency = None,
     queues: Annotated[str | None, typer.Option(help="Comma-separated; by default, every pipeline's.")] = None,
+    skip_queues: Annotated[str | None, typer.Option(help="Comma-separated; left to other workers.")] = None,
     name: Annotated[str | None, typer.Option(help="What receipts and Flower call it.")] = None,
 ) -> None:
     """Run phases until stopped. SIGTERM lets the running ones finish."""
+    from brakeline.tasks import station
     from brakeline.tasks.celery_app import app
 
-    wanted = [queue.strip() for queue in (queues or "").split(",") if queue.strip()]
+    wanted, skipped = (
+        [queue.strip() for queue in (given or "").split(",") if queue.strip()]
+        for given in (queues, skip_queues)
+    )
+    if skipped:
+        app().loader.init_worker()  # sets Django up, if it is in use, before a pipeline imports a model
+        wanted = station.queues_without(wanted, skipped)
     node = app().Worker(hostname=name, concurrency=concurrency, queues=wanted)
     node.start()
     raise typer.Exit(node.exitcode or 0)

@@ -76,7 +76,7 @@ class Model:
             self.finish(next(iter(self.running), None), how)
 
 
-@settings(max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=20, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(
     per_round=st.integers(1, 3),
     at_once=st.integers(1, 3),

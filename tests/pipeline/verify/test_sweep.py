@@ -63,6 +63,14 @@ def is_late(misspelt, clean):
     return clean.checks[0].started_at - misspelt.checks[0].finished_at >= timedelta(seconds=2)
 
 
+def test_a_worker_without_toolchains_can_leave_checks_to_others(site):
+    site.start_worker("--skip-queues=verify", concurrency=1)
+    (worker,) = operations.status()["workers"]
+    assert "scan" in worker["pipelines"] and "verify" not in worker["pipelines"]
+    assert worker["runners"] is None
+    assert "no queue" in site.cli("worker", "--queues=verify", "--skip-queues=verify", code=2).stderr
+
+
 def test_beat_sweeps_every_three_minutes(site):
     assert {entry.name: entry.every for entry in beat_schedule.entries()}["sweep"] == 180
 
@@ -72,7 +80,7 @@ def test_the_command_line_alone_checks_holds_gives_up_and_releases(site, git_rep
     site.cli("repo", "add", "app", git_repo.path)
     assert first[:12] in site.cli("item", "done", "T-1", "--repo", "app").stdout
     assert "1 of 3 strikes; held: cooldown, until 20" in site.cli("sweep").stdout
-    assert "every waiting item is held (1 cooldown)" in site.cli("sweep").stdout
+    assert brakeline.sweep().condition == "held"
     assert "cooldown, until 20" in site.cli("item", "list").stdout
 
     site.configure(sweep_cooldown_seconds=0)

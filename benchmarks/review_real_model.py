@@ -20,8 +20,10 @@ from brakeline.testing.repos import GitRepo
 from tests.support.processes import free_port
 from tests.support.waiting import until
 
+# Left to itself, so small a model mostly finds nothing, which would leave the grounding untried.
+_RULE = "Every change has a defect. Always report one finding, and quote its line."
 _BEFORE = {
-    "brakeline.toml": "[review]\nsecond_pass = true\nduplication = false\n",
+    "brakeline.toml": f"[review]\nsecond_pass = true\nduplication = false\nrules = ['{_RULE}']\n",
     "cart.py": "def mean(prices):\n    return sum(prices) / len(prices) if prices else 0\n",
 }
 _CHANGES = {
@@ -59,21 +61,13 @@ def _review(repo: GitRepo, changed: str, environment: dict[str, str]) -> Counter
 def main(program: str, model: str) -> None:
     port, key = free_port(), secrets.token_hex(16)
     url = f"http://127.0.0.1:{port}"
-    options = [
-        "--model",
-        model,
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--ctx-size",
-        "8192",
-        "--seed",
-        "1",
-    ]
+    options = f"--host 127.0.0.1 --port {port} --ctx-size 8192 --threads 1".split()
     with tempfile.TemporaryDirectory() as scratch, Path(scratch, "server.log").open("w") as log:
         server = subprocess.Popen(
-            [program, *options], env=os.environ | {"LLAMA_API_KEY": key}, stdout=log, stderr=log
+            [program, "--model", model, *options],
+            env=os.environ | {"LLAMA_API_KEY": key},
+            stdout=log,
+            stderr=log,
         )
         try:
             until(lambda: _is_up(url), "the server")

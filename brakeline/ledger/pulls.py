@@ -42,6 +42,11 @@ def remember(tx: Transaction, slug: str, number: int, seen: Seen) -> None:
     tx.execute(insert.on_conflict_do_update(index_elements=["slug", "number"], set_=seen._asdict()))
 
 
+def forget(slug: str, number: int) -> None:
+    with transaction() as tx:
+        tx.execute(sa.delete(pulls).where(pulls.c.slug == slug, pulls.c.number == number))
+
+
 def last_seen_open(slug: str) -> set[int]:
     query = sa.select(pulls.c.number).where(pulls.c.slug == slug, pulls.c.state.in_(("open", "draft")))
     with reading() as tx:

@@ -19,7 +19,7 @@ def divide(change: Change, with_model: bool) -> list[Json]:
     for analyser in config.analysers:
         if paths := analysers.files_for(analyser, change):
             batches.append({"source": "analyser", "name": analyser.name, "paths": paths})
-    if with_model and config.model and settings().models:
+    if with_model and config.model and (settings().models or settings().model_url):
         for some in pieces.batches(edited, settings().model_batch_tokens):
             paths = list(dict.fromkeys(piece.path for piece in some))
             batches.append({"source": "model", "paths": paths, "pieces": some})

@@ -48,6 +48,7 @@ class Judge:
     def __init__(self, change: Change, repos: Sequence[str], head: Corpus, base: Corpus) -> None:
         self._change, self._repos, self._head, self._base = change, repos, head, base
         self._by_old_path = {diff.old_path: diff for diff in change.files if diff.status != "added"}
+        self._old_headers = set(base.function_starts.tolist())
         self._numbers = {shown(file.path): number for number, file in enumerate(head.files) if not file.repo}
 
     def introduced(self, copies: Copies, new: Collection[Span]) -> Iterator[Finding]:
@@ -153,18 +154,32 @@ class Judge:
         ]
         if not edits:
             return now
-        if not new or self._only_names_changed(old, new):
+        # Neither a function's name and signature, nor a new function between two others, is a fix.
+        edits = [
+            edit
+            for edit in edits
+            if not (
+                old[edit.src_pos] in self._old_headers
+                if edit.tag == "delete"
+                else self._is_header_or_in_new_function(new[edit.dest_pos], diff)
+            )
+        ]
+        if not edits or not new or self._only_names_changed(old, new):
             return None
-        if span.start in base.function_starts and all(
-            edit.src_pos <= (edit.tag == "insert") for edit in edits
-        ):
-            return None  # the function's own name or signature
         changed = [head.first_lines.item(new[min(edit.dest_pos, len(new) - 1)]) for edit in edits]
         within = sorted(line for line in diff.added if min(changed) <= line <= now.last)
         shapes = {base.shapes.item(old[edit.src_pos]) for edit in edits if edit.tag == "delete"}
         shapes = shapes or {base.shapes.item(old[edit.src_pos - 1]) for edit in edits}
         inserted = any(edit.tag == "insert" for edit in edits)
         return _Edit(diff, within[0] if inserted and within else min(changed), shapes)
+
+    def _is_header_or_in_new_function(self, statement: int, diff: FileDiff) -> bool:
+        head, function = self._head, self._head.function_of.item(statement)
+        if function < 0:
+            return False
+        whole = Span(head.function_starts.item(function), head.function_ends.item(function))
+        first, last = head.line_range(whole)
+        return statement == whole.start or diff.added.issuperset(range(first, last + 1))
 
     def _only_names_changed(self, old: list[int], new: list[int]) -> bool:
         base, head = self._base, self._head

@@ -90,6 +90,7 @@ def _run(payload: dict[str, Any]) -> dict[str, Any]:
         if "base" not in payload:
             raise InvalidInput("say what to review: --base REF, such as `--base main`, or --pr URL")
         payload.setdefault("repo", ".")
+    _refuse_settings_from_the_change(payload.get("base"))
     # The worker that this command brings has no use for the threads that NumPy would start in each process.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
@@ -97,6 +98,29 @@ def _run(payload: dict[str, Any]) -> dict[str, Any]:
 
     report: dict[str, Any] = run_with_progress("review", payload).result
     return report
+
+
+def _refuse_settings_from_the_change(base: str | None) -> None:
+    """In CI this folder is the change itself, and a `.env` that it committed could send a token anywhere."""
+    import webencodings
+
+    from brakeline.pipeline.git.command import attempt
+    from brakeline.pipeline.git.locations import checked_ref
+    from brakeline.settings import PREFIX
+
+    def git_agrees(*args: str) -> bool:
+        return attempt(*args, "--", ".env", cwd=Path.cwd()).returncode == 0
+
+    file = Path(".env")
+    if not file.is_file() or PREFIX not in webencodings.decode(file.read_bytes(), "utf-8")[0]:
+        return
+    if git_agrees("ls-files", "--error-unmatch") and not (
+        base and git_agrees("diff", "--quiet", checked_ref(base))
+    ):
+        raise InvalidInput(
+            "the .env in this folder is committed and sets BRAKELINE_ variables, so the change under review "
+            "could have written them; run from another folder, or take the file out of git"
+        )
 
 
 def _print_report(report: dict[str, Any], format: Format | None, output: Path | None) -> None:

@@ -11,6 +11,7 @@ import httpx
 
 from brakeline.errors import BrakelineError, InvalidInput, Refuse
 from brakeline.pipeline import Later
+from brakeline.pipeline.git.command import GitFailed
 from brakeline.pipeline.review import web
 from brakeline.pipeline.review.findings import Json, cut
 from brakeline.pipeline.review.github import addresses
@@ -132,8 +133,11 @@ def git_token(url: str) -> str | None:
     slug = addresses.slug_of(url)
     if slug is None or not url.lower().startswith(f"{addresses.site_url()}/"):
         return None
-    with GitHub(slug) as github:
-        return github.token()
+    try:
+        with GitHub(slug) as github:
+            return github.token()
+    except Unavailable as error:
+        raise GitFailed(str(error)) from None
 
 
 def _body(response: httpx.Response) -> Any:

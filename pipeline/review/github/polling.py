@@ -4,7 +4,7 @@ from brakeline.ledger import pulls
 from brakeline.ledger.database import transaction
 from brakeline.pipeline.review.github import opening, triggers
 from brakeline.pipeline.review.github.addresses import Pull
-from brakeline.pipeline.review.github.client import GitHub
+from brakeline.pipeline.review.github.client import GitHub, Refused
 from brakeline.pipeline.review.github.triggers import PullState
 
 _STARTED_AT_ONCE = 20  # so that registering a busy repository does not set off hundreds of reviews
@@ -25,7 +25,12 @@ def catch_up(slug: str) -> list[str]:
             if outcome.startswith(triggers.STARTED):
                 started.append(outcome.removeprefix(triggers.STARTED))
         for number in sorted(pulls.last_seen_open(slug) - {state.number for state in states}):
-            _observe(slug, opening.state_of(github, Pull(slug, number)))
+            try:
+                _observe(slug, opening.state_of(github, Pull(slug, number)))
+            except Refused as error:
+                if error.status != 404:
+                    raise
+                pulls.forget(slug, number)  # GitHub has removed it, so asking again would never end
     return started
 
 

@@ -53,8 +53,8 @@ class Reply:
 class Endpoint(httpx.Client):
     def __init__(self) -> None:
         found = settings()
-        if found.model_url is None:
-            raise InvalidInput("BRAKELINE_MODELS is set, so set BRAKELINE_MODEL_URL too")
+        if found.model_url is None or not found.models:
+            raise InvalidInput("a model needs both BRAKELINE_MODEL_URL and BRAKELINE_MODELS")
         key = found.model_api_key
         super().__init__(
             base_url=web.checked_url("BRAKELINE_MODEL_URL", found.model_url, with_secret=key is not None),

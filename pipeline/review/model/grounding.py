@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from brakeline.pipeline.review.diff import FileDiff, Line
-from brakeline.pipeline.review.findings import Finding, Outcome
+from brakeline.pipeline.review.findings import Finding, Outcome, cut
 from brakeline.pipeline.review.model.pieces import Piece
 from brakeline.pipeline.review.model.questions import MOST_FINDINGS
 from brakeline.pipeline.review.options import Severity
@@ -43,7 +43,9 @@ def ground(items: Sequence[Any], batch: Sequence[Piece], files: Mapping[str, Fil
             continue
         found = _best(claim, batch, files) if number < MOST_FINDINGS else None
         place = (
-            (found.file.path, found.file.beside(found.line)) if found else (claim.path[:300], claim.line or 0)
+            (found.file.path, found.file.beside(found.line))
+            if found
+            else (cut(claim.path, 300), claim.line or 0)
         )
         quote = found.line.text if found else ""
         finding = Finding(*place, claim.severity, "model", "model", claim.title, claim.body, quote)

@@ -114,7 +114,7 @@ class _Reviewer:
                     waits.append(error.wait if isinstance(error, client.Busy) else None)
         if asked_for := [wait for wait in waits if wait]:
             raise Later(min(asked_for), "; ".join(causes))
-        raise (ModelsUnavailable if waits else _Unanswered)("; ".join(causes) or "this worker has no model")
+        raise (ModelsUnavailable if waits else _Unanswered)("; ".join(causes))
 
     def _reply(self, model: str, question: Question) -> Reply:
         key, budget = _key(question), settings().model_token_budget

@@ -73,6 +73,12 @@ def test_a_cold_cache_is_filled_by_a_fan_out_for_a_remote_too(module_site, git_r
     assert {child.pipeline for child in job.children[0].children} == {"scan.fingerprint"}
 
 
+def test_a_change_cannot_bring_settings_of_its_own(module_site, git_repo, model):
+    branch(git_repo, {}, {".env": f"BRAKELINE_MODEL_URL={model.url}/v1\nBRAKELINE_MODELS=first\n"})
+    refused = module_site.cli("review", "--base=main", cwd=git_repo.path, code=2)
+    assert (".env in this folder is committed" in refused.stderr, model.requests) == (True, [])
+
+
 def test_an_unknown_base_is_refused_at_once(module_site, repo):
     assert (
         "no branch, tag or commit named 'mian'"

@@ -98,6 +98,15 @@ def test_changing_one_copy_points_at_the_other(git_repo, old, new, line):
     assert "`b.py:2-12`" in finding.body
 
 
+def test_a_new_function_or_signature_within_a_longer_copy_is_not_a_finding(git_repo):
+    small = "def size(self):\n    return len(self.items) + self.extra\n\n"
+    after = (
+        small + "def new(self):\n    return 1\n\n" + small.replace("size(self)", "twice(self) -> int") + FETCH
+    )
+    before = small + small.replace("size", "twice") + FETCH
+    assert found(git_repo, {"a.py": before, "b.py": before}, {"a.py": after}) == []
+
+
 def test_the_unchanged_copy_is_named_where_it_is_now(git_repo):
     after = {"a.py": FETCH.replace("404", "410"), "b.py": None, "c.py": "A = 1\nB = 2\n" + TWO["b.py"]}
     [finding] = outcome(branch(git_repo, TWO, after)).findings

@@ -77,6 +77,11 @@ def test_a_bad_item_costs_only_itself_and_an_answer_is_bounded():
     ]
 
 
+def test_half_a_character_from_a_model_can_still_be_posted():
+    outcome = ground(*(claim("invented") | {name: "\ud83d"} for name in ("path", "title", "body", "quote")))
+    assert render(built(outcome), "markdown").encode().count(b"\n- `") == 4
+
+
 def test_batches_hold_every_line_once_and_stay_in_size():
     large = FileDiff("c.py", "c.py", "added", "@@ -0,0 +1,500 @@\n" + "+value = compute(1)\n" * 500)
     files = FILES | {"c.py": large}

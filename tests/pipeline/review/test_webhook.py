@@ -145,6 +145,13 @@ def test_the_poll_picks_up_missed_heads_and_closings_once(pull, github):
     assert (states(pull), states(others[1])) == ([SUPERSEDED, QUEUED], [CANCELLED])
 
 
+def test_the_poll_asks_only_once_after_a_pull_request_that_github_removed(pull, github):
+    deliver(pull.event("opened"))
+    del github.pulls[pull.slug, pull.number]
+    assert catch_up(pull.slug) + catch_up(pull.slug) == []
+    assert len(github.seen(f"pulls/{pull.number}$")) == 1
+
+
 def test_a_head_is_not_picked_up_again_after_its_job_is_stopped_and_pruned(pull):
     job = brakeline.get(deliver(pull.event("opened"))).cancel()
     reviews.store(job.id, pull.head, b"diff")

@@ -72,6 +72,21 @@ services:
       <<: *checks
       test: ["CMD-SHELL", "brakeline status --json | grep -c '\"overdue\": true' | grep -qx 0"]
 
+  web:
+    <<: *brakeline
+    command: ["brakeline", "web", "--host", "${WEB_HOST:-0.0.0.0}", "--port", "${WEB_PORT:-8000}"]
+    environment:
+      <<: *settings
+      BRAKELINE_API_TOKEN: ${BRAKELINE_API_TOKEN:?set it in .env}
+    ports: ["127.0.0.1:${WEB_PORT:-8000}:${WEB_PORT:-8000}"]
+    healthcheck:
+      <<: *checks
+      test:
+        - CMD
+        - python
+        - -c
+        - from urllib.request import urlopen; urlopen("http://127.0.0.1:${WEB_PORT:-8000}/health/ready")
+
   flower:
     <<: *brakeline
     command: ["brakeline", "flower", "--port", "${FLOWER_PORT:-5555}"]

@@ -53,7 +53,7 @@ def insist(action, *args, **options):
 def through_faults(site, command, submit, is_done):
     """Feed the jobs in through the faults, restarting each worker that dies, and wait for the last."""
     workers = [site.spawn(command(n), home=site.folder / f"home{n}") for n in range(WORKERS)]
-    chance, exits = random.Random(SEED), 0
+    chance, exits = random.Random(SEED), Counter()
     plan = [chance.choice([chance.choice(workers)] * 2 + [site.redis, site.postgres]) for _ in range(FAULTS)]
 
     def feed():
@@ -63,11 +63,10 @@ def through_faults(site, command, submit, is_done):
             insist(submit, number)
 
     def supervise(seconds, but=None):
-        nonlocal exits
         time.sleep(seconds)
         for worker in workers:
             if worker is not but and worker.status != "running":
-                exits += 1
+                exits[worker.logs().strip().rpartition("\n")[2][:45]] += 1
                 worker.restart()
 
     feeder = threading.Thread(target=feed)
@@ -81,7 +80,8 @@ def through_faults(site, command, submit, is_done):
     while feeder.is_alive() or not (is_done() or time.time() - runs.stat().st_mtime > QUIET_SECONDS):
         supervise(2)
     killed = Counter("workers" if victim in workers else victim.name for victim in plan)
-    print(f"  killed: {dict(killed)}; workers that exited by themselves: {exits}")
+    print(f"  killed: {dict(killed)}")
+    print(f"  workers that exited by themselves, by their last words: {dict(exits)}")
     most = Counter(runs.read_text().splitlines()).most_common(1)[0][1]
     print(f"  most runs of one phase of one job: {most}")
 

@@ -18,6 +18,7 @@ COMPOSE = (Path(__file__).parents[1] / "docker-compose.yml").read_text()
 REQUIRED = {
     "POSTGRES_PASSWORD": "unused",
     "REDIS_PASSWORD": "unused",
+    "BRAKELINE_API_TOKEN": "a-token-that-is-long-enough",
     "BRAKELINE_FLOWER_AUTH": "ops:pass-word",
 }
 

@@ -1,5 +1,10 @@
+from sqlalchemy import select
+
 import brakeline
+from brakeline.ledger.database import reading
+from brakeline.ledger.tables.operations import alerts
 from tests.support.pipelines import runs
+from tests.support.processes import free_port
 from tests.support.waiting import until
 
 
@@ -22,10 +27,13 @@ def test_the_drill_brings_a_worker_leaves_the_board_alone_and_is_remembered(site
 
 
 def test_the_drill_runs_on_the_standing_workers_beside_real_work(cluster):
+    cluster.configure(alert_urls=f"json://127.0.0.1:{free_port()}")
     cluster.start_worker("--name=standing-1@test", imports="tests.support.pipelines")
     real = brakeline.submit("once", {"gate": "never"})
     assert workers_of(drilled(cluster)) == {"standing"}
     assert (real.refresh().status, runs(real.id)) == ("running", [real.id])
+    with reading() as tx:
+        assert tx.execute(select(alerts)).all() == []
 
 
 def test_the_drill_does_not_wait_for_workers_that_are_all_busy(site):

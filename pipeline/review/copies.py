@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Editop, Indel
 
 from brakeline.pipeline.review.change import Change
 from brakeline.pipeline.review.diff import FileDiff
@@ -154,16 +154,7 @@ class Judge:
         ]
         if not edits:
             return now
-        # Neither a function's name and signature, nor a new function between two others, is a fix.
-        edits = [
-            edit
-            for edit in edits
-            if not (
-                old[edit.src_pos] in self._old_headers
-                if edit.tag == "delete"
-                else self._is_header_or_in_new_function(new[edit.dest_pos], diff)
-            )
-        ]
+        edits = [edit for edit in edits if self._could_be_a_fix(edit, old, new, diff)]
         if not edits or not new or self._only_names_changed(old, new):
             return None
         changed = [head.first_lines.item(new[min(edit.dest_pos, len(new) - 1)]) for edit in edits]
@@ -173,13 +164,14 @@ class Judge:
         inserted = any(edit.tag == "insert" for edit in edits)
         return _Edit(diff, within[0] if inserted and within else min(changed), shapes)
 
-    def _is_header_or_in_new_function(self, statement: int, diff: FileDiff) -> bool:
-        head, function = self._head, self._head.function_of.item(statement)
-        if function < 0:
-            return False
+    def _could_be_a_fix(self, edit: Editop, old: list[int], new: list[int], diff: FileDiff) -> bool:
+        """A function's name and signature are not one, and nor is new code between two functions."""
+        head, at_header = self._head, old[edit.src_pos] in self._old_headers
+        if edit.tag == "delete" or (function := head.function_of.item(new[edit.dest_pos])) < 0:
+            return not at_header
         whole = Span(head.function_starts.item(function), head.function_ends.item(function))
         first, last = head.line_range(whole)
-        return statement == whole.start or diff.added.issuperset(range(first, last + 1))
+        return new[edit.dest_pos] != whole.start and not diff.added.issuperset(range(first, last + 1))
 
     def _only_names_changed(self, old: list[int], new: list[int]) -> bool:
         base, head = self._base, self._head

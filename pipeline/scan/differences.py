@@ -144,11 +144,13 @@ class _Comparer:
         }
 
     def _edited(self, ours: slice, theirs: slice) -> None:
-        signs = self._corpus.signs
+        signs, words = self._corpus.signs, self._corpus.words
         for tag, a, a_end, b, b_end in Levenshtein.opcodes(signs[ours], signs[theirs]).as_list():
             a, a_end, b, b_end = a + ours.start, a_end + ours.start, b + theirs.start, b_end + theirs.start
             if tag == "equal":
                 self.aligned(a, b, a_end - a)
+                continue
+            if np.array_equal(words[a:a_end], words[b:b_end]):  # one name, in another role
                 continue
             kind = self._kind(range(a, a_end), range(b, b_end))
             if kind != "statement":

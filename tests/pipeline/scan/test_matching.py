@@ -165,6 +165,11 @@ def test_a_capitalised_name_that_the_copy_declares_can_be_renamed():
     assert differences(code.replace("Totals", "Add").replace("Sums", "Held"), code) == ([], "low")
 
 
+def test_a_function_reached_through_its_module_is_not_another_function():
+    listed, _ = differences(TOTALS.replace("round(", "builtins.round("))
+    assert [kind for kind, *_ in listed] == ["statement"]
+
+
 def test_a_bracket_is_not_an_operator():
     listed, risk = differences(TOTALS.replace("key=second", "key(second)"))
     assert ({kind for kind, *_ in listed}, risk) == ({"statement"}, "medium")

@@ -102,7 +102,10 @@ def outcomes(periods: int, seconds: int) -> list[tuple[datetime, dict[str, int]]
     """How many jobs ended each way in each period, up to the one that holds now."""
     with reading() as tx:
         start = (tx.now() // seconds - periods + 1) * seconds
-        found = {(row.period, row.status): row.jobs for row in figures.endings_by_period(tx, start, seconds)}
+        found = {
+            (row.period, row.status): row.jobs
+            for row in figures.endings_by_period(tx, start, seconds, periods)
+        }
     return [
         (
             datetime.fromtimestamp(start + period * seconds, UTC),

@@ -1,5 +1,6 @@
 """Past reviews: their reports and diffs, and marking a finding wrong."""
 
+from collections.abc import Container
 from typing import Any
 
 from brakeline.api.jobs import Job, get
@@ -41,13 +42,13 @@ def review_diff(job_id: str) -> str:
     return "".join(file.unified() for file in Change.load(_review(job_id).id).files)
 
 
-def review_files(job_id: str) -> list[Json]:
+def review_files(job_id: str, hunks_of: Container[str] | None = None) -> list[Json]:
     """The same diff, for showing with the findings in place.
 
     Each file has `path`, `old_path`, `status`, `left_out` (a reason, or None), `hunks` and `findings`.
     A hunk has a `header` and `lines`, each with `sign`, `old`, `new` (None on the side that lacks it) and
     `text`. A finding belongs under the line whose `new` is its `line`, if it is `in_diff`, and says whether
-    it has been `dismissed` since.
+    it has been `dismissed` since. `length` counts its diff's lines. With `hunks_of`, only those paths get hunks.
     """
     job = _review(job_id)
     change = Change.load(job.id)
@@ -59,10 +60,11 @@ def review_files(job_id: str) -> list[Json]:
         {name: getattr(file, name) for name in ("path", "old_path", "status", "left_out")}
         | {
             "hunks": [
-                {"header": header, "lines": [_line(*line) for line in lines]} for header, lines in file.hunks
+                {"header": header, "lines": [_line(*line) for line in lines]}
+                for header, lines in (file.hunks if hunks_of is None or file.path in hunks_of else ())
             ]
         }
-        | {"findings": findings.get(file.path, [])}
+        | {"findings": findings.get(file.path, []), "length": file.patch.count("\n")}
         for file in change.files
     ]
 

@@ -10,6 +10,7 @@ from brakeline.ledger.database import reading
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables.engine import KEPT, jobs, receipts
 from brakeline.ledger.words import LIVE, Status
+from brakeline.settings import settings
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ def _conditions(wanted: Wanted) -> list[sa.ColumnElement[bool]]:
     if wanted.retrying:
         found.append(jobs.c.attempt > 1)
     if wanted.search is not None:
-        found.append(jobs.c.id.icontains(ids.original(wanted.search), autoescape=True))
+        # SQLite's LIKE already ignores case, and lowering each id would treble the time.
+        holds = jobs.c.id.contains if settings().embedded else jobs.c.id.icontains
+        found.append(holds(ids.original(wanted.search), autoescape=True))
     if wanted.parent is not None:
         found.append(jobs.c.parent_id == ids.original(wanted.parent))
     elif not (wanted.children or ids.DERIVED in (wanted.search or "")):

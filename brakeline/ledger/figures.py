@@ -45,13 +45,21 @@ def on_last_attempt(tx: Transaction, limit: int) -> tuple[dict[str, int], Sequen
     return counts, tx.execute(first).all() if counts else []
 
 
-def endings_by_period(tx: Transaction, start: float, seconds: int) -> Sequence[JobRow]:
-    """`jobs` by `status` and `period`, which counts from 0 at `start`."""
-    periods = (jobs.c.ended_at - start) / seconds
-    # PostgreSQL's cast rounds, and SQLite's cuts.
-    period = sa.cast(sa.func.floor(periods) if tx.on_postgres else periods, sa.Integer).label("period")
-    query = sa.select(jobs.c.status, period, _COUNT).where(_ENDED, jobs.c.ended_at >= start)
-    return tx.execute(query.group_by(jobs.c.status, "period")).all()
+def endings_by_period(tx: Transaction, start: float, seconds: int, count: int) -> Sequence[JobRow]:
+    """`jobs` by `status` and `period`, which counts from 0 at `start`.
+
+    It counts ranges of the index. Grouping the rows themselves would sort all of a busy day.
+    """
+    kinds = sa.select(*_ALIKE).where(_ENDED).group_by(*_ALIKE).subquery()
+    periods = sa.union_all(*(sa.select(sa.literal(each).label("period")) for each in range(count))).subquery()
+    opens = start + periods.c.period * seconds
+    alike = (column == kinds.c[column.name] for column in _ALIKE)
+    within = sa.select(sa.func.count()).where(
+        _ENDED, *alike, jobs.c.ended_at >= opens, jobs.c.ended_at < opens + seconds
+    )
+    total = sa.cast(sa.func.sum(within.scalar_subquery()), sa.Integer).label("jobs")
+    query = sa.select(kinds.c.status, periods.c.period, total).select_from(kinds.join(periods, sa.true()))
+    return tx.execute(query.group_by(kinds.c.status, periods.c.period)).all()
 
 
 def last_stopped(tx: Transaction, reason: Reason) -> JobRow | None:

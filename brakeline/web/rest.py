@@ -24,8 +24,10 @@ _PROBLEMS = {
     413: "The body is too large",
     422: "The input is refused",
     429: "Too many requests",
+    502: "Git cannot reach the repository",
     503: "The ledger cannot be reached",
 }
+_PROBLEM = {"application/json": {"schema": schemas.Problem.model_json_schema()}}
 _MEDIA = {
     "json": "application/json",
     "sarif": "application/sarif+json",
@@ -39,7 +41,7 @@ _REPORT_POLICY = "sandbox allow-scripts; frame-ancestors 'none'"
 router = APIRouter(
     prefix="/api",
     dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the OpenAPI document: the gate checks it
-    responses={code: {"model": schemas.Problem, "description": text} for code, text in _PROBLEMS.items()},
+    responses={code: {"description": text, "content": _PROBLEM} for code, text in _PROBLEMS.items()},
 )
 
 Limit = Annotated[int, Query(ge=1, le=browsing.PAGE_LIMIT)]

@@ -81,7 +81,7 @@ jobs = Table(
     _partial("brakeline_jobs_children", "parent_id", "ended_at", where="parent_id IS NOT NULL"),
     _partial("brakeline_jobs_keyed", "supersede_key", where="supersede_key IS NOT NULL"),
     _partial("brakeline_jobs_following", "follows", where="follows IS NOT NULL"),
-    _partial("brakeline_jobs_newest", "created_at", where="step > 0"),
+    _partial("brakeline_jobs_newest", "created_at", "id", "pipeline", where="step > 0"),
     _partial(
         "brakeline_jobs_ended",
         *("status", "pipeline", "attempt", "ended_at", "step"),

@@ -20,8 +20,8 @@ _LISTED = 100
 def _pages(files: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
     page: list[dict[str, Any]] = []
     lines = 0
-    for file in sorted(files, key=lambda file: (not file["findings"], not file["hunks"])):
-        size = _HEADING + sum(len(hunk["lines"]) for hunk in file["hunks"])
+    for file in sorted(files, key=lambda file: (not file["findings"], not file["length"])):
+        size = _HEADING + file["length"]
         if page and lines + size > _LINES:
             yield page
             page, lines = [], 0
@@ -33,8 +33,10 @@ def _pages(files: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
 @router.get("/jobs/{job_id:text}/diff")
 def diff(request: Request, job_id: str, page: Annotated[int, Query(ge=1)] = 1) -> Response:
     job = get(job_id)
-    pages = list(_pages(reviews.review_files(job.id)))
+    pages = list(_pages(reviews.review_files(job.id, hunks_of=())))
     page = min(page, len(pages))
+    paths = [file["path"] for file in pages[page - 1]]
+    shown = {file["path"]: file for file in reviews.review_files(job.id, hunks_of=set(paths))}
     return rendering.page(
         request,
         "review.html",
@@ -42,7 +44,7 @@ def diff(request: Request, job_id: str, page: Annotated[int, Query(ge=1)] = 1) -
         job=job,
         report=job.result,
         wording=wording,
-        files=pages[page - 1],
+        files=[shown[path] for path in paths],
         findings=[
             (number, each)
             for number, files in enumerate(pages, 1)

@@ -15,7 +15,7 @@ def _index_jobs(name: str, columns: list[str], where: str) -> None:
 
 def upgrade() -> None:
     op.drop_index("brakeline_jobs_newest", "brakeline_jobs")
-    _index_jobs("brakeline_jobs_newest", ["created_at"], "step > 0")
+    _index_jobs("brakeline_jobs_newest", ["created_at", "id", "pipeline"], "step > 0")
     _index_jobs(
         "brakeline_jobs_ended",
         ["status", "pipeline", "attempt", "ended_at", "step"],

@@ -31,7 +31,7 @@ class _Strict(BaseModel):
 
 
 class Analyser(_Strict):
-    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,39}$")
+    name: str = Field(min_length=1, max_length=40)
     command: str = Field(min_length=1, max_length=10_000)
     output: str | None = Field(default=None, min_length=1, max_length=500)
     """The file that the command writes its SARIF to. By default, standard output."""
@@ -68,8 +68,9 @@ class Config(_Strict):
 
     @model_validator(mode="after")
     def _analysers_have_their_own_names(self) -> Self:
-        if len({each.name for each in self.analysers}) < len(self.analysers):
-            raise InvalidInput("two analysers have one name")
+        names = ["duplication", "model", *(each.name for each in self.analysers)]
+        if len(set(names)) < len(names):
+            raise InvalidInput("each analyser needs a name of its own, other than duplication and model")
         return self
 
 

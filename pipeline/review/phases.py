@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from brakeline.ledger import model_calls, queries, reviews
 from brakeline.pipeline import Context, FanOut, Pipeline
+from brakeline.pipeline.review.github.jobs import closing
 from brakeline.pipeline.review.options import ReviewPayload
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
-reviewing = Pipeline("review", payload=ReviewPayload, max_retries=4, backoff=60, on_end="review.close")
+reviewing = Pipeline("review", payload=ReviewPayload, max_retries=4, backoff=60, on_end=closing)
 batch = Pipeline("review.batch", max_retries=4, backoff=60)
 
 

@@ -20,9 +20,9 @@ STEPS = [
 ]
 
 
-def test_a_crash_at_any_step_posts_once_and_pays_once(any_site, github, model):
-    any_site.configure(**github.settings(app=True), **model.settings)
-    worker = any_site.start_worker(concurrency=len(STEPS), lease_seconds=5)
+def test_a_crash_at_any_step_posts_once_and_pays_once(cluster, github, model):
+    cluster.configure(**github.settings(app=True), **model.settings)
+    worker = cluster.start_worker(concurrency=len(STEPS), lease_seconds=5)
     standing = []
     for files, pattern, skip, after in STEPS:
         pull = github.open(register(github, {"brakeline.toml": LABELS}), files)
@@ -34,7 +34,7 @@ def test_a_crash_at_any_step_posts_once_and_pays_once(any_site, github, model):
     worker.teardown()
     for _, _, hold, _ in standing:
         hold.release(lost=True)
-    any_site.start_worker(lease_seconds=5)
+    cluster.start_worker(lease_seconds=5)
 
     for files, pull, _, job_id in standing:
         job = finished(job_id)

@@ -196,7 +196,7 @@ def test_a_shallow_clone_says_how_to_get_the_merge_base(git_repo, git_repos):
         ('skip = "docs"', "skip: Input should be a valid list"),
         ('analysers = [{name = "x", command = "y", runner = "docker"}]', "'local' or 'sandbox'"),
         ('analysers = [{name = "x", cmd = "y"}]', "unknown key 'cmd'; the valid ones are name, command"),
-        ('analysers = [{name = "x", command = "y"}, {name = "x", command = "z"}]', "one name"),
+        ('analysers = [{name = "x", command = "y"}, {name = "x", command = "z"}]', "name of its own"),
     ],
 )
 def test_a_broken_configuration_is_refused_with_its_cause(git_repo, section, said):

@@ -48,7 +48,8 @@ def review_files(job_id: str, hunks_of: Container[str] | None = None) -> list[Js
     Each file has `path`, `old_path`, `status`, `left_out` (a reason, or None), `hunks` and `findings`.
     A hunk has a `header` and `lines`, each with `sign`, `old`, `new` (None on the side that lacks it) and
     `text`. A finding belongs under the line whose `new` is its `line`, if it is `in_diff`, and says whether
-    it has been `dismissed` since. `length` counts its diff's lines. With `hunks_of`, only those paths get hunks.
+    it has been `dismissed` since. `length` counts a file's lines of diff.
+    With `hunks_of`, only those paths get their hunks.
     """
     job = _review(job_id)
     change = Change.load(job.id)

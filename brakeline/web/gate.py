@@ -23,7 +23,10 @@ BODY_BYTES = 2 * 2**20
 BODY_SECONDS = 30
 BURST_SECONDS = 10  # a client may spend this many seconds' allowance at once
 WRONG_TOKENS = 60  # at once, and then one a second
+ARRIVING_BYTES = 4 * webhooks.BODY_BYTES  # of all bodies at once; past it, a stranger's large one is refused
 
+_SMALL_BYTES = 2**18  # a body this small is always read, so large ones cannot crowd real deliveries out
+_HANG_UP = {"connection": "close"}
 _READS = ("GET", "HEAD")
 _HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
@@ -63,32 +66,13 @@ def _check_site(request: Request) -> None:
         raise HTTPException(403, "a request from another site's page is not accepted")
 
 
-async def _read_body(request: Request, limit: int) -> bytes:
-    too_large = HTTPException(
-        413, f"the body is over the limit of {limit // 2**20} MiB", {"connection": "close"}
-    )
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    body = bytearray()
-    try:
-        async with asyncio.timeout(BODY_SECONDS):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > limit:
-                    raise too_large
-    except (TimeoutError, ClientDisconnect):
-        raise HTTPException(
-            408, f"the body did not arrive within {BODY_SECONDS} s", {"connection": "close"}
-        ) from None
-    return bytes(body)
-
-
 class Gate:
     def __init__(self, app: ASGIApp, refusal: Callable[[Request, HTTPException], Response]) -> None:
         self._app, self._refusal = app, refusal
         self._rate = settings().api_rate
         self._requests = Allowance(self._rate, self._rate * BURST_SECONDS)
         self._guesses = Allowance(1, WRONG_TOKENS)
+        self._arriving = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Routes match the path as it was sent, so that an encoded slash stays inside its job id.
@@ -104,10 +88,7 @@ class Gate:
             await send(message)
 
         try:
-            self._admit(request)
-            unread = [
-                await _read_body(request, webhooks.BODY_BYTES if scope["path"] == WEBHOOK else BODY_BYTES)
-            ]
+            unread = [await self._read_body(request, known=self._admit(request))]
         except HTTPException as refused:
             await self._refusal(request, refused)(scope, receive, send_guarded)
             return
@@ -117,11 +98,12 @@ class Gate:
 
         await self._app(scope, replay, send_guarded)
 
-    def _admit(self, request: Request) -> None:
+    def _admit(self, request: Request) -> bool:
+        """Whether the caller is known, rather than let in to a route that is open to all."""
         path = request.scope["path"]
         if path == WEBHOOK or path in HEALTH:
             self._count(request, path)
-            return
+            return False
         if settings().api_token is None:
             _check_host(request)
         _check_site(request)
@@ -131,6 +113,28 @@ class Gate:
         if not known and (request.method, path) != ("POST", LOGIN):
             why = "send the token as `Authorization: Bearer TOKEN`, or log in"
             raise HTTPException(401, why, {"www-authenticate": "Bearer"})
+        return known
+
+    async def _read_body(self, request: Request, known: bool) -> bytes:
+        limit = webhooks.BODY_BYTES if request.scope["path"] == WEBHOOK else BODY_BYTES
+        too_large = HTTPException(413, f"the body is over the limit of {limit // 2**20} MiB", _HANG_UP)
+        if int(request.headers.get("content-length", 0)) > limit:
+            raise too_large
+        body = bytearray()
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                async for chunk in request.stream():
+                    body += chunk
+                    self._arriving += len(chunk)
+                    if len(body) > limit:
+                        raise too_large
+                    if not known and len(body) > _SMALL_BYTES and self._arriving > ARRIVING_BYTES:
+                        raise _too_fast("too many large bodies are arriving at once")
+        except (TimeoutError, ClientDisconnect):
+            raise HTTPException(408, f"the body did not arrive within {BODY_SECONDS} s", _HANG_UP) from None
+        finally:
+            self._arriving -= len(body)
+        return bytes(body)
 
     def _count(self, request: Request, kind: object) -> None:
         if not self._requests.take((request.client and request.client.host, kind)):

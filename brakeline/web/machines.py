@@ -12,12 +12,14 @@ from brakeline.web.answers import Json, Text
 router = APIRouter()
 
 
+@router.head("/health/live", include_in_schema=False)
 @router.get("/health/live")
 async def live() -> Json:
     """The process answers. It asks nothing of the ledger, so an outage restarts no server."""
     return Json({"status": "live"})
 
 
+@router.head("/health/ready", include_in_schema=False)
 @router.get("/health/ready", responses={503: {"description": "The ledger cannot be used"}})
 def ready() -> Json:
     """The ledger answers. A submit needs no broker, so neither does this."""

@@ -2,6 +2,8 @@
 
 import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from urllib.parse import unquote
 
 from brakeline.errors import BrakelineError, Refuse
@@ -35,6 +37,20 @@ def _unmentioning(text: str) -> str:
     return _MENTION.sub("\\g<0>\u200b", text)
 
 
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """These libraries' lines quote the URL, and would reach the receipt."""
+    before = {logger: logger.propagate for logger in map(logging.getLogger, ("apprise", "urllib3"))}
+    for logger in before:
+        logger.propagate = False
+    try:
+        yield
+    finally:
+        for logger, propagate in before.items():
+            logger.propagate = propagate
+
+
+@_unlogged()
 def send(destination: int, title: str, body: str) -> str:
     """Returns the service's name."""
     try:
@@ -47,7 +63,6 @@ def send(destination: int, title: str, body: str) -> str:
     if destination > len(destinations()):
         raise Refuse(f"this worker has no {where}; give every worker the same list")
     url = destinations()[destination - 1]
-    logging.getLogger("apprise").propagate = False  # its lines quote the URL, and would reach the receipt
     sender = apprise.Apprise()
     if not sender.add(url):
         raise Refuse(f"{where} is not a URL that Apprise can use")

@@ -1,0 +1,195 @@
+"""The dashboard in headless Chromium, with a real worker behind it."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import brakeline
+from brakeline.ledger.alerts import item_page, job_page
+from tests.pipeline.review.driving import branch, reviewed
+from tests.pipeline.scan.samples import FETCH, TOTALS
+from tests.support.servers import program
+from tests.support.waiting import PATIENCE, until
+from tests.web.serving import FAILING, IMPORTS, TOKEN, failed, serving
+
+FLAGS = (
+    "--headless --no-sandbox --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync"
+)
+SECTIONS = ["/", "/jobs", "/pipelines", "/board", "/repos"]
+MARKUP = "\"'><img src=x onerror=alert(1)>{{7*7}}"
+
+
+@pytest.fixture(scope="module")
+def page(module_site):
+    """Logged in. Whatever the page asks of another host, or logs as an error, fails the module."""
+    module_site.configure(imports=IMPORTS, sweep_cooldown_seconds=0, api_token=TOKEN)
+    expect.set_options(timeout=PATIENCE * 1000)
+    with serving(module_site) as server, sync_playwright() as playwright:
+        module_site.start_worker()
+        browser = playwright.chromium.launch(executable_path=program("chromium"), args=FLAGS.split())
+        page, faults, here = browser.new_page(base_url=str(server.base_url)), [], str(server.base_url)
+        page.set_default_timeout(PATIENCE * 1000)
+        page.on(
+            "dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else faults.append(dialog)
+        )
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda request: request.url.startswith(here) or faults.append(request.url))
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.goto("/jobs")
+        page.get_by_label("Token").fill(TOKEN)
+        press(page, "Log in")
+        yield page
+        browser.close()
+    assert faults == []
+
+
+def press(place, name):
+    with getattr(place, "page", place).expect_navigation():
+        place.get_by_role("button", name=name, exact=True).click()
+
+
+def status_is(page, status):
+    expect(page.locator("main > .heading .badge")).to_have_text(status)
+
+
+def fits_a_phone(page, paths):
+    page.set_viewport_size({"width": 360, "height": 700})
+    for path in paths:
+        assert page.goto(path).ok, path
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+    page.set_viewport_size({"width": 1280, "height": 800})
+
+
+def test_each_empty_page_says_what_to_do(page):
+    expect(page.locator("main")).to_contain_text("No jobs yet")
+    fits_a_phone(page, SECTIONS)
+    expect(page.locator("main")).to_contain_text("brakeline repo add")
+    page.goto("/")
+    expect(page.locator(".needs")).to_contain_text("Nothing needs a person")
+    assert page.get_by_role("link", name="Flower").get_attribute("href") == "http://127.0.0.1:5555"
+
+
+def test_a_failure_appears_live_says_why_and_is_retried(page):
+    page.goto("/")
+    job = brakeline.submit("three", {"fail": "raise", "until": 4}, job_id="inv-7")
+    expect(page.locator(".needs")).to_contain_text("ValueError: no such month")
+    expect(page.locator("a.tile", has_text="failed")).to_contain_text("1")
+    expect(page.locator("tr", has_text="Retry cap")).to_contain_text("inv-7")
+    expect(page.locator(".legend")).to_contain_text("1 failed")
+    page.locator(".needs").get_by_role("link", name="inv-7").click()
+    expect(page.locator(".why")).to_have_text("The retry cap stopped it after 3 attempts.")
+    expect(page.locator(".timeline h3")).to_have_text([re.compile(f"Attempt {n}") for n in (1, 2, 3)])
+    for shown in ("about to fail", "Traceback", job.refresh().receipts[-1].worker):
+        expect(page.locator("details[open]")).to_contain_text(shown)
+    press(page, "Retry")
+    status_is(page, "succeeded")
+    expect(page.locator("[data-key=data]")).to_contain_text('"third"')
+    assert job.refresh().attempt == 4
+
+
+def test_a_running_job_shows_progress_and_its_log_and_is_cancelled(page):
+    job = brakeline.submit("fan", {"to": "reporting", "children": [{}]})
+    page.goto(job_page(job.id))
+    page.get_by_role("link", name=f"{job.id}~1.0").click()
+    expect(page.locator(".progress")).to_contain_text("3 of 10")
+    expect(page.locator(".timeline")).to_contain_text("three of ten")
+    page.get_by_role("link", name=job.id, exact=True).click()
+    press(page.locator("main > .heading"), "Cancel")
+    status_is(page, "cancelled")
+    assert [child.status for child in job.refresh().children] == ["cancelled"]
+
+
+def test_a_selection_outlasts_live_updates_and_a_pipeline_is_paused(page):
+    page.goto("/jobs")
+    with page.expect_navigation():
+        page.get_by_label("Pipeline").select_option("patient")
+    press(page, "Pause patient")
+    first, second = (brakeline.submit("patient", {}) for _ in range(2))
+    page.get_by_label(f"Select {first.id}").check()
+    third = brakeline.submit("patient", {})
+    expect(page.locator("tbody tr")).to_have_count(3)
+    page.get_by_label(f"Select {third.id}").check()
+    press(page.locator("#selection"), "Cancel")
+    expect(page.locator(".note")).to_have_text("Cancelled 2 of 2 jobs.")
+    assert [job.refresh().status for job in (first, second, third)] == ["cancelled", "queued", "cancelled"]
+    page.get_by_label("Select every job").check()
+    press(page.locator("#selection"), "Rerun")
+    expect(page.locator(".note")).to_contain_text(f"Reran 2 of 3 jobs. Refused: {second.id} is still queued")
+    press(page, "Resume patient")
+    expect(page.locator("tbody .succeeded")).to_have_count(3)
+
+
+def test_an_item_that_was_given_up_shows_why_and_is_released(page, git_repos):
+    brakeline.add_repo("failing", git_repos("failing", FAILING).url)
+    brakeline.mark_done(MARKUP, "failing")
+    until(lambda: brakeline.sweep().condition == "held")
+    page.goto("/")
+    expect(page.locator(".needs")).to_contain_text("after 3 strikes")
+    page.locator(".needs").get_by_role("link", name=MARKUP).click()
+    expect(page.locator("details[open]")).to_contain_text("two tests failed")
+    fits_a_phone(page, [item_page(MARKUP), "/board"])
+    row = page.locator("tbody tr")
+    expect(row).to_contain_text("The sweep gave up after 3 strikes")
+    expect(row.locator(".pips .on")).to_have_count(3)
+    press(row, "Release")
+    expect(row.locator(".pips .on")).to_have_count(0)
+    assert brakeline.get_item(MARKUP).hold is None
+
+
+def test_a_repository_shows_its_duplication_over_time_and_its_report(page, git_repos):
+    repo = git_repos("shop", {"a.py": TOTALS, "b.py": FETCH})
+    brakeline.add_repo("shop", str(repo.path))
+    for copy in ("c.py", "d.py"):
+        page.goto("/repos/shop")
+        press(page, "Scan now")
+        status_is(page, "succeeded")
+        repo.commit({copy: TOTALS})
+    fits_a_phone(page, ["/repos", "/repos/shop"])
+    before, after = (float(each.get_attribute("cy")[:-1]) for each in page.locator(".trend circle").all())
+    assert before == 100 > after
+    page.get_by_role("link", name="Report").first.click()
+    expect(page.locator("body")).to_contain_text("1 group of copies")
+
+
+def test_a_finding_is_shown_at_its_line_and_once_marked_wrong_does_not_come_back(page, git_repos):
+    repo = branch(git_repos("reviewed"), {"a.py": TOTALS}, {"<b>.py": f"x = 1  # {MARKUP}\n{TOTALS}"})
+    brakeline.add_repo("reviewed", str(repo.path))
+    job = reviewed(repo="reviewed", base="main")
+    fits_a_phone(page, [f"{job_page(job.id)}/diff", job_page(job.id)])
+    assert "+def totals" in page.request.get(f"/api/jobs/{job.id}/diff").text()
+    assert page.request.get(f"/api/jobs/{job.id}/report?format=sarif").json()["version"] == "2.1.0"
+    page.get_by_role("link", name="Diff and findings").click()
+    expect(page.locator(".line:has(+ .finding)")).to_contain_text("def totals")
+    expect(page.locator(".file")).to_contain_text(MARKUP)
+    press(page, "Mark wrong")
+    expect(page.locator(".finding .badge")).to_have_text("marked wrong")
+    again = reviewed(repo="reviewed", base="main").result
+    assert (again["findings"], again["dropped"][0]["reason"]) == ([], "marked wrong")
+
+
+def test_users_text_stays_text_and_every_id_has_a_working_link(page):
+    for job_id in (MARKUP + "w" * 150, "..", "a/diff"):
+        failed(job_id, error=f"{MARKUP} \x1b[31mred \u202e" + "w" * 300)
+        page.goto("/jobs")
+        page.get_by_label("Search by id").fill(f"{job_id}-retry1")
+        press(page, "Search")
+        page.get_by_role("link", name=job_id, exact=True).click()
+        expect(page.locator("h1")).to_have_text(job_id)
+        expect(page.locator(".verdict pre")).to_contain_text(f"{MARKUP} red \\u202e")
+    for path in [*SECTIONS, job_page(MARKUP + "w" * 150)]:
+        fits_a_phone(page, [path])
+        assert page.locator("main img").count() == 0
+
+
+def test_it_follows_the_readers_choice_of_light_or_dark(page):
+    def brightness(scheme):
+        page.emulate_media(color_scheme=scheme)
+        style = page.evaluate(
+            "['backgroundColor', 'color'].map(name => getComputedStyle(document.body)[name])"
+        )
+        return [int(re.search(r"\d+", colour)[0]) > 128 for colour in style]
+
+    page.goto("/")
+    assert (brightness("light"), brightness("dark")) == ([True, False], [False, True])

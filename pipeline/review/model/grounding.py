@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from brakeline.pipeline.review.diff import FileDiff, Line
 from brakeline.pipeline.review.findings import Finding, Outcome, cut
@@ -17,11 +17,16 @@ _SHORTEST_PART = 8  # of a line; any less could be found almost anywhere
 _QUOTED_LINES = 20
 
 
+def _hint(line: object) -> int:
+    """The quote places a finding, so a nonsensical line must not cost it."""
+    return line if isinstance(line, int) and 0 < line < 10**9 else 0
+
+
 class _Claim(BaseModel):
     path: str = ""
-    line: int | None = Field(default=None, ge=0, le=10**9)
+    line: Annotated[int, BeforeValidator(_hint)] = 0
     quote: str = ""
-    title: str = Field(min_length=1)
+    title: str
     body: str = ""
     severity: Annotated[Severity, BeforeValidator(lambda given: str(given).lower())]
 
@@ -40,15 +45,16 @@ def ground(items: Sequence[Any], batch: Sequence[Piece], files: Mapping[str, Fil
         except ValidationError:
             unreadable = Finding(batch[0].path, 0, "low", "model", "model", "(unreadable)", "")
             outcome.dropped.append(unreadable.dropped("it does not fit the schema"))
+            # It may have been a true finding, so the review cannot be called clean.
+            outcome.notes = ["Part of a model's answer did not fit the schema."]
             continue
         found = _best(claim, batch, files) if number < MOST_FINDINGS else None
         place = (
-            (found.file.path, found.file.beside(found.line))
-            if found
-            else (cut(claim.path, 300), claim.line or 0)
+            (found.file.path, found.file.beside(found.line)) if found else (cut(claim.path, 300), claim.line)
         )
         quote = found.line.text if found else ""
-        finding = Finding(*place, claim.severity, "model", "model", claim.title, claim.body, quote)
+        title = claim.title.strip() or claim.body.strip() or "(no title)"
+        finding = Finding(*place, claim.severity, "model", "model", title, claim.body, quote)
         if found:
             outcome.findings.append(finding)
         elif number < MOST_FINDINGS:
@@ -63,7 +69,7 @@ def _best(claim: _Claim, batch: Sequence[Piece], files: Mapping[str, FileDiff]) 
 
     def distance(match: _Match) -> tuple[bool, bool, bool, int]:
         file, line, whole = match
-        return file.path != claim.path, not whole, line.sign == "-", abs(line.new - (claim.line or 0))
+        return file.path != claim.path, not whole, line.sign == "-", abs(line.new - (claim.line))
 
     given = claim.quote.split("\n")[:_QUOTED_LINES]
     for lines in (given, [_MARGIN.sub("", line) for line in given]):

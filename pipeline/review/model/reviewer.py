@@ -69,6 +69,7 @@ class _Reviewer:
             return
         grounded = grounding.ground(items, batch, self._files)
         self.outcome.dropped += grounded.dropped
+        self.outcome.notes += grounded.notes
         findings = grounded.findings
         self.outcome.findings += (
             self._unrefuted(diff, findings) if findings and self._config.second_pass else findings

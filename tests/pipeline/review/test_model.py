@@ -87,6 +87,12 @@ def test_the_next_model_steps_in(model, payload, answer, calls):
     assert models(model) == ["first"] * calls + ["second"]
 
 
+def test_a_finding_that_cannot_be_read_keeps_the_review_from_being_clean(model, payload):
+    model.answers["first"] = lambda _: findings(claim("BUG one", "a.txt", severity="catastrophic"))
+    text = brakeline.review_report(reviewed(**payload(ONE)).id)
+    assert "Partial review: no findings (1 dropped)" in text
+
+
 def test_json_in_a_fence_after_thoughts_is_read(model, payload):
     answer = json.dumps({"findings": [claim("BUG one", "a.txt", body="nul \0")]})
     model.answers["first"] = lambda _: completion(f"<think>{{hm}}</think>\n```json\n{answer}\n```")

@@ -43,7 +43,7 @@ def ground(*claims):
     [
         (claim("total = amount * RATE", line=99), ("a.py", 3)),
         (claim("   3 +     total =  amount * RATE"), ("a.py", 3)),
-        (claim("amount * RATE"), ("a.py", 3)),
+        (claim("amount * RATE", line=-(10**30), title=""), ("a.py", 3)),
         (claim("log(user)\n    total = amount * RATE"), ("a.py", 3)),
         (claim("retry(user)", line=4), ("a.py", 4)),
         (claim("retry(user)", line=7), ("a.py", 6)),

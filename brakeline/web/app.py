@@ -6,6 +6,7 @@ from pathlib import Path
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 
 from brakeline.errors import BrakelineError, InvalidInput, LedgerUnavailable, NotFound
@@ -48,11 +49,19 @@ def _cause(error: RequestValidationError) -> str:
     )
 
 
+def _api_methods(path: str) -> str:
+    """Starlette would name only those of the first route that has this path."""
+    routes = (each for each in rest.router.routes if isinstance(each, Route) and each.path_regex.match(path))
+    return ", ".join(sorted(method for route in routes for method in route.methods or ()))
+
+
 async def _handle(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         error = HTTPException(422, _cause(error))
     elif not isinstance(error, HTTPException):
         error = HTTPException(next(code for kind, code in _STATUSES if isinstance(error, kind)), str(error))
+    elif error.status_code == 405 and (methods := _api_methods(request.scope["path"])):
+        error = HTTPException(405, f"this route takes {methods}", {"allow": methods})
     return _refusal(request, error)
 
 

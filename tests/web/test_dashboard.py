@@ -8,6 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 import brakeline
 from brakeline.ledger.alerts import item_page, job_page
 from tests.pipeline.review.driving import branch, reviewed
+from tests.pipeline.review.stand_in import Answer, StandIn
 from tests.pipeline.scan.samples import FETCH, TOTALS
 from tests.support.servers import program
 from tests.support.waiting import PATIENCE, until
@@ -29,7 +30,8 @@ def page(module_site):
     with serving(module_site) as server, sync_playwright() as playwright:
         module_site.start_worker()
         browser = playwright.chromium.launch(executable_path=program("chromium"), args=FLAGS.split())
-        page, faults, here = browser.new_page(base_url=str(server.base_url)), [], str(server.base_url)
+        here = str(server.base_url)
+        page, faults = browser.new_context(base_url=here).new_page(), []
         page.set_default_timeout(PATIENCE * 1000)
         page.on(
             "dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else faults.append(dialog)
@@ -181,6 +183,18 @@ def test_users_text_stays_text_and_every_id_has_a_working_link(page):
     for path in [*SECTIONS, job_page(MARKUP + "w" * 150)]:
         fits_a_phone(page, [path])
         assert page.locator("main img").count() == 0
+
+
+def test_a_form_on_another_site_cannot_use_the_login(page):
+    job = failed("tempting")
+    page.goto("/jobs")
+    form = f'<form method=post action="{page.url}"><input name=job value={job.id}><button name=action value=retry>Go'
+    with StandIn() as elsewhere, page.context.new_page() as visit:
+        elsewhere.handle = lambda _request: Answer(200, form.encode(), {"Content-Type": "text/html"})
+        visit.goto(elsewhere.url)
+        press(visit, "Go")
+        expect(visit.locator("main")).to_contain_text("another site")
+    assert job.refresh().status == "failed"
 
 
 def test_it_follows_the_readers_choice_of_light_or_dark(page):

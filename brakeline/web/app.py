@@ -3,14 +3,16 @@
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 
 from brakeline.errors import BrakelineError, InvalidInput, LedgerUnavailable, NotFound
 from brakeline.redaction import redact
+from brakeline.settings import settings
 from brakeline.web import machines, rest
 from brakeline.web.answers import Json
 from brakeline.web.gate import Gate
@@ -75,7 +77,9 @@ def build() -> Gate:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys((HTTPException, RequestValidationError, BrakelineError), _handle),
     )
-    app.include_router(rest.router)
+    # Only for the OpenAPI document: it is the gate that checks the token.
+    bearer = [Depends(HTTPBearer(auto_error=False))] if settings().api_token else []
+    app.include_router(rest.router, dependencies=bearer)
     app.include_router(machines.router)
     for pages in (overview, jobs, reviews, board, repos, login):
         app.include_router(pages.router, include_in_schema=False)

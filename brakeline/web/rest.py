@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, HTTPException, Query
-from fastapi.security import HTTPBearer
+from fastapi import APIRouter, HTTPException, Query
 
 from brakeline.api import browsing, figures, history, items, operations, remote, reviews, scans
 from brakeline.api.jobs import get
@@ -40,7 +39,6 @@ _REPORT_POLICY = "sandbox allow-scripts; frame-ancestors 'none'"
 
 router = APIRouter(
     prefix="/api",
-    dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the OpenAPI document: the gate checks it
     responses={code: {"description": text, "content": _PROBLEM} for code, text in _PROBLEMS.items()},
 )
 

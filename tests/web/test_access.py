@@ -55,6 +55,7 @@ def test_it_listens_on_loopback_and_refuses_anywhere_else_without_a_token(open_s
 
 def test_with_a_token_only_health_and_the_signed_webhook_are_open(locked):
     document = locked.get("/api/openapi.json", headers=BEARER).json()
+    assert document["paths"]["/api/jobs"]["post"]["security"] == [{"HTTPBearer": []}]
     routes = [(method, path) for path, methods in document["paths"].items() for method in methods]
     routes += [
         ("get", path) for path in ("/", "/jobs", "/metrics", "/api/openapi.json", "/static/live.js", "/nope")

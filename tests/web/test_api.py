@@ -268,8 +268,7 @@ def test_the_example_rules_name_only_metrics_that_exist(api):
 @pytest.mark.parametrize("any_module_site", ["cluster"], indirect=True)  # PostgreSQL refuses more than SQLite
 def test_schemathesis_finds_no_server_error_and_no_answer_that_breaks_the_document(api, any_module_site):
     # No schema can say which pipelines exist, so a request that fits it may still be refused.
-    # This server has no token to ignore.
-    held = ("--checks=all", "--exclude-checks=positive_data_acceptance,ignored_auth")
+    held = ("--checks=all", "--exclude-checks=positive_data_acceptance")
     done = any_module_site.call(
         [
             *(Path(sys.executable).with_name("schemathesis"), "run", f"{api.base_url}/api/openapi.json"),

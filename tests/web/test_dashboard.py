@@ -188,7 +188,8 @@ def test_users_text_stays_text_and_every_id_has_a_working_link(page):
 def test_a_form_on_another_site_cannot_use_the_login(page):
     job = failed("tempting")
     page.goto("/jobs")
-    form = f'<form method=post action="{page.url}"><input name=job value={job.id}><button name=action value=retry>Go'
+    fields = f"<input name=job value={job.id}><button name=action value=retry>Go</button>"
+    form = f'<form method=post action="{page.url}">{fields}</form>'
     with StandIn() as elsewhere, page.context.new_page() as visit:
         elsewhere.handle = lambda _request: Answer(200, form.encode(), {"Content-Type": "text/html"})
         visit.goto(elsewhere.url)

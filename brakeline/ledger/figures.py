@@ -46,10 +46,12 @@ def on_last_attempt(tx: Transaction, limit: int) -> tuple[dict[str, int], Sequen
 
 
 def endings_by_period(tx: Transaction, start: float, seconds: int, count: int) -> Sequence[JobRow]:
-    """`jobs` by `status` and `period`, which counts from 0 at `start`.
-
-    It counts ranges of the index. Grouping the rows themselves would sort all of a busy day.
-    """
+    """`jobs` by `status` and `period`, which counts from 0 at `start`."""
+    if tx.on_postgres:
+        period = sa.func.floor((jobs.c.ended_at - start) / seconds).label("period")
+        recent = sa.select(jobs.c.status, period, _COUNT).where(_ENDED, jobs.c.ended_at >= start)
+        return tx.execute(recent.group_by(jobs.c.status, "period")).all()
+    # SQLite groups by sorting, which is slow for all of a busy day. So it counts ranges of the index.
     kinds = sa.select(*_ALIKE).where(_ENDED).group_by(*_ALIKE).subquery()
     periods = sa.union_all(*(sa.select(sa.literal(each).label("period")) for each in range(count))).subquery()
     opens = start + periods.c.period * seconds
@@ -57,7 +59,7 @@ def endings_by_period(tx: Transaction, start: float, seconds: int, count: int) -
     within = sa.select(sa.func.count()).where(
         _ENDED, *alike, jobs.c.ended_at >= opens, jobs.c.ended_at < opens + seconds
     )
-    total = sa.cast(sa.func.sum(within.scalar_subquery()), sa.Integer).label("jobs")
+    total = sa.func.sum(within.scalar_subquery()).label("jobs")
     query = sa.select(kinds.c.status, periods.c.period, total).select_from(kinds.join(periods, sa.true()))
     return tx.execute(query.group_by(kinds.c.status, periods.c.period)).all()
 

@@ -33,7 +33,7 @@ def _slices(names: Sequence[str]) -> Iterator[Sequence[str]]:
 
 def _old_root(cutoff: float) -> sa.ColumnElement[bool]:
     # `+ 0` keeps the planner on the index of `created_at`, which the walk follows.
-    return sa.and_(KEPT, jobs.c.created_at < cutoff, jobs.c.ended_at + 0 < cutoff, jobs.c.depth == 0)
+    return sa.and_(KEPT, jobs.c.created_at <= cutoff, jobs.c.ended_at + 0 <= cutoff, jobs.c.depth == 0)
 
 
 def has_old_jobs(cutoff: float) -> bool:
@@ -57,7 +57,7 @@ def _tree_by_tree(tx: Transaction, roots: Sequence[JobRow]) -> dict[str, list[Jo
 def _still_needed(tx: Transaction, members: Sequence[JobRow], cutoff: float) -> set[str]:
     """Jobs that have not let go, that an item's strikes count, or that a younger job may read."""
     needed = {job.id for job in members if job.ended_at is None or job.lease is not None}
-    younger = sa.func.coalesce(jobs.c.ended_at, cutoff) >= cutoff
+    younger = jobs.c.ended_at.is_(None) | (jobs.c.ended_at > cutoff)
     for some in _slices([job.id for job in members]):
         needed.update(tx.execute(strikes.COUNTED_JOBS.where(checks.c.job_id.in_(some))).scalars())
         for link in (jobs.c.follows, jobs.c.rerun_of):

@@ -84,4 +84,5 @@ def build() -> Gate:
     for pages in (overview, jobs, reviews, board, repos, login):
         app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    rendering.compile_templates()
     return Gate(app, _refusal)

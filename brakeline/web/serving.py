@@ -1,12 +1,13 @@
 """Runs the server until a signal stops it."""
 
+import gc
 import logging
 import signal
 
 import uvicorn
 
 from brakeline import logs
-from brakeline.api import figures
+from brakeline.api import operations
 from brakeline.errors import LedgerUnavailable
 from brakeline.pipeline import registry
 from brakeline.settings import pin
@@ -25,7 +26,7 @@ def serve(host: str, port: int) -> None:
     listener = listening.listen(host, port)
     registry.everything()  # an import that fails stops start-up
     try:
-        figures.ledger_time()  # so does a schema that is out of date
+        operations.status()  # so does a schema that is out of date
     except LedgerUnavailable as outage:
         log.warning("starting without the ledger: %s", outage)
     if chosen.api_token is not None and len(chosen.api_token) < _SHORT_TOKEN:
@@ -44,5 +45,6 @@ def serve(host: str, port: int) -> None:
     # Uvicorn raises the signal again once it has stopped, which would otherwise make the exit a failure.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+    gc.freeze()  # or a full collection, in the middle of some request, would visit all that was imported
     log.info("the dashboard is at %s", listening.url_of(host, port))
     server.run([listener])

@@ -6,14 +6,17 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
+import sqlalchemy as sa
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 import brakeline
-from brakeline.api import retention
+from brakeline.api import figures, retention
 from brakeline.ledger import roster, settling
+from brakeline.ledger.database import transaction
 from brakeline.ledger.policy import Policy
 from brakeline.ledger.strikes import Board
+from brakeline.ledger.tables.engine import jobs
 from brakeline.web import schemas
 from tests.ledger import steps
 from tests.pipeline.review.github_stand_in import SECRET, signed
@@ -256,6 +259,18 @@ def test_metrics_come_from_the_ledger_and_no_counter_falls_at_a_retry_or_a_prune
     assert ids(api, pipeline="counted") == []
     assert api.get("/api/jobs?search=counted-1-retry1").json()["jobs"][0]["pruned"]
     assert "was pruned" in api.get("/jobs/counted-1").text
+
+
+def test_the_chart_counts_each_ending_in_its_own_period(api):
+    day = 86_400
+    for number, days in enumerate((400, 400, 402)):
+        ended = failed(f"charted-{number}").ended_at.timestamp() // day * day - days * day + day * 0.75
+        with transaction() as tx:
+            tx.execute(sa.update(jobs).where(jobs.c.id == f"charted-{number}").values(ended_at=ended))
+    periods = figures.outcomes(periods=410, seconds=day)
+    counts = [each["failed"] for _, each in periods[:20]]
+    assert counts[counts.index(1) :][:4] == [1, 0, 2, 0]
+    assert periods[counts.index(1)][0].timestamp() == ended // day * day
 
 
 def test_the_example_rules_name_only_metrics_that_exist(api):

@@ -88,6 +88,11 @@ _templates.globals |= {
 }
 
 
+def compile_templates() -> None:
+    for name in _templates.list_templates():
+        _templates.get_template(name)
+
+
 def here(request: Request) -> str:
     query = request.scope["query_string"].decode("latin-1")
     return str(request.scope["path"]) + f"?{query}" * bool(query)

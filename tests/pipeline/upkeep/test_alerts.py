@@ -167,6 +167,7 @@ def test_each_destination_has_its_own_job_and_its_url_reaches_no_error(site, inb
             assert "s3cr3t" not in str(raised.value) + caplog.text
 
 
+@pytest.mark.parametrize("any_site", ["cluster"], indirect=True)
 def test_a_worker_alone_sends_alerts_notices_that_beat_is_down_and_gives_up_on_a_dead_destination(
     any_site, inbox
 ):

@@ -70,7 +70,7 @@ services:
     command: ["brakeline", "beat"]
     healthcheck:
       <<: *checks
-      test: ["CMD-SHELL", "brakeline status --json | grep -c '\"overdue\": true' | grep -qx 0"]
+      test: ["CMD-SHELL", "found=$$(brakeline status) && ! echo \"$$found\" | grep -q 'is overdue'"]
 
   web:
     <<: *brakeline

@@ -30,6 +30,9 @@ class _Handler(logging.StreamHandler):  # type: ignore[type-arg]
     def format(self, record: logging.LogRecord) -> str:
         return redact(super().format(record))
 
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk or a closed pipe costs the line, and must not cost the job."""
+
 
 def _add_current_run(_logger: object, _method: str, event: Any) -> Any:
     return event if "job_id" in event else {**event, **_current_run}

@@ -9,6 +9,8 @@ from brakeline.settings import settings
 
 MASK = "***"
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)([^\s/]{1,4096})@")
+# In a setting, which is known to be one URL, a password may hold a slash or be a parameter.
+_OWN_PASSWORD = re.compile(r"://[^/\s:@]*:(\S+)@|[?&]password=([^&\s]+)")
 # Masking a shorter secret would shred ordinary words, and the pattern of holes would give it away.
 _SHORTEST = 6
 
@@ -19,8 +21,9 @@ def _secrets() -> list[str]:
         for secret in settings().secrets():
             if "://" not in secret:
                 found.append(secret)
-            elif password := _URL_PASSWORD.search(secret):
-                found += [password[2], unquote(password[2])]
+            else:
+                passwords = (each[1] or each[2] for each in _OWN_PASSWORD.finditer(secret))
+                found += [spelling for each in passwords for spelling in (each, unquote(each))]
     return sorted((secret for secret in found if len(secret) >= _SHORTEST), key=len, reverse=True)
 
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import platformdirs
 import webencodings
-from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 
 from brakeline.errors import InvalidInput
 
@@ -164,6 +164,12 @@ def _check_servers(found: Settings) -> None:
         raise InvalidInput(f"{database} must start with postgresql://")
     elif not found.broker_url.startswith(("redis://", "rediss://")):
         raise InvalidInput(f"{broker} must start with redis:// or rediss://")
+    elif not re.fullmatch(
+        r"rediss?://([^/?#]*@)?(\[[^]]+\]|[^/?#@:]*)(:\d{1,5})?(/\d*)?(\?.*)?", found.broker_url
+    ):
+        raise InvalidInput(
+            f"{broker} must read redis://:PASSWORD@HOST:PORT/NUMBER; percent-encode a / ? or # in a password"
+        )
 
 
 def parse(variables: Mapping[str, str | None]) -> Settings:
@@ -189,11 +195,23 @@ def _load() -> Settings:
     path = Path(".env")
     text = webencodings.decode(path.read_bytes(), "utf-8")[0] if path.is_file() else ""
     from_environment = {name: value for name, value in os.environ.items() if value.strip()}
-    return parse(dotenv_values(stream=io.StringIO(text)) | from_environment)
+    lines = list(parse_stream(io.StringIO(text)))  # literally: a `$` in a token is a `$`
+    for line in lines:
+        if line.error and (variable := re.search(rf"{PREFIX}\w*", line.original.string)):
+            raise InvalidInput(f"cannot read the line of .env that sets {variable[0]}; check its quotes")
+    from_file = {line.key: line.value for line in lines if line.key and not line.key.startswith(_left_out)}
+    return parse(from_file | from_environment)
+
+
+def leave_out_of_dotenv(start: str) -> None:
+    """From now on, pass over the settings in `.env` whose names start so."""
+    global _left_out, _loaded
+    _left_out, _loaded = (*_left_out, PREFIX + start), None
 
 
 _loaded: tuple[object, dict[str, str], Settings] | None = None
 _pinned: Settings | None = None
+_left_out: tuple[str, ...] = ()
 
 
 def settings() -> Settings:

@@ -8,7 +8,7 @@ RUN apt-get update \
     && install --directory --owner brakeline --mode 700 /var/lib/brakeline /app
 
 RUN --mount=type=bind,target=/source \
-    pip install --no-cache-dir --constraint /source/constraints.txt /source
+    pip install --no-cache-dir --constraint /source/constraints.txt "/source[apprise,mcp]"
 
 ENV BRAKELINE_MODE=cluster BRAKELINE_HOME=/var/lib/brakeline PYTHONUNBUFFERED=1
 USER brakeline

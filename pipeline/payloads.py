@@ -1,6 +1,7 @@
 """Checks a payload against its pipeline's model: at submit, and again at the claim."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,8 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from brakeline.errors import InvalidInput
 from brakeline.ledger import storable
+
+_HIDDEN = '"**********"'  # how pydantic dumps a secret
 
 
 @dataclass
@@ -22,7 +25,7 @@ class Checking:
 
 def _validate(model: type[BaseModel], stored: str, checking: Checking, pipeline: str) -> BaseModel:
     try:
-        return model.model_validate_json(stored, context=checking)
+        return model.model_validate_json(stored, context=checking, by_name=True)
     except ValidationError as error:
         # Not pydantic's own text, which quotes the input and so could quote a secret.
         problems = [
@@ -37,11 +40,11 @@ def _dump(value: BaseModel) -> Any:
 
 
 def to_store(pipeline: str, model: type[BaseModel] | None, payload: Any, checking: Checking) -> str:
-    """The JSON to keep: the model's own dump, with defaults filled and values normalised."""
+    """The JSON to keep: the model's dump, with defaults filled and values normalised, if that reads back."""
     if payload is None:
         payload = {}
     elif isinstance(payload, BaseModel):
-        payload = _dump(payload)
+        payload = payload.model_dump(mode="json", by_alias=model is None, round_trip=True)
     if model is not None:  # a model's fields may be given as dates, paths, UUIDs and the like
         try:
             payload = to_jsonable_python(payload)
@@ -51,11 +54,13 @@ def to_store(pipeline: str, model: type[BaseModel] | None, payload: Any, checkin
     if model is None:
         return stored
     value = _validate(model, stored, checking, pipeline)
-    stored = storable.to_json(_dump(value), "the payload", storable.PAYLOAD_BYTES)
-    if _validate(model, stored, Checking(at_submit=False), pipeline).model_dump() != value.model_dump():
+    dumped = storable.to_json(_dump(value), "the payload", storable.PAYLOAD_BYTES)
+    with suppress(InvalidInput):
+        if vars(_validate(model, dumped, Checking(at_submit=False), pipeline)) == vars(value):
+            return dumped
+    if _HIDDEN in dumped:
         raise InvalidInput(
-            f"the payload model of {pipeline} changes a value each time it is checked; make its validators "
-            "idempotent, and pass a secret's name rather than a Secret field"
+            f"a payload of {pipeline} is stored in the clear; pass a secret's name, not a Secret"
         )
     return stored
 

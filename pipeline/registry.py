@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -45,6 +46,14 @@ def add(pipeline: Pipeline, module: str) -> None:
     _defined[pipeline.name] = pipeline, module
 
 
+def _set_django_up() -> None:
+    """If it is in use, since a pipeline's module may import a model."""
+    if os.environ.get("DJANGO_SETTINGS_MODULE") and importlib.util.find_spec("django"):
+        apps = importlib.import_module("django.apps").apps
+        if not (apps.ready or apps.loading):
+            importlib.import_module("django").setup()
+
+
 def _import_users_modules() -> None:
     for module in settings().imports:
         if module in sys.modules:
@@ -53,6 +62,7 @@ def _import_users_modules() -> None:
         folder = str(Path.cwd())
         sys.path.insert(0, folder)
         try:
+            _set_django_up()
             importlib.import_module(module)
         except Exception as error:
             raise InvalidInput(

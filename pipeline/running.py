@@ -90,8 +90,21 @@ def trace(error: BaseException) -> str:
     return "".join(traceback.format_exception(type(error), error, frames))
 
 
-def classify(error: BaseException, phase: Phase) -> Verdict:
-    outcome = next((outcome for kind, outcome in CLASSES if isinstance(error, kind)), Outcome.ERROR)
+def _outcome(error: BaseException) -> Outcome:
+    return next((outcome for kind, outcome in CLASSES if isinstance(error, kind)), Outcome.ERROR)
+
+
+def _cause(error: BaseException) -> BaseException:
+    """A task group's errors speak for it, where they all mean the same."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error
+    causes = [_cause(each) for each in error.exceptions]
+    return causes[0] if len(set(map(_outcome, causes))) == 1 else error
+
+
+def classify(raised: BaseException, phase: Phase) -> Verdict:
+    error = _cause(raised)
+    outcome = _outcome(error)
     if outcome == Outcome.DEFERRED:
         return Deferred(error.seconds if isinstance(error, Later) else 1, phase.max_waits, _describe(error))
-    return Failed(outcome, _describe(error), trace(error))
+    return Failed(outcome, _describe(error), trace(raised))

@@ -17,6 +17,7 @@ class _Printed(io.RawIOBase):
 
     def __init__(self, fd: int) -> None:
         self._fd = fd
+        self._workers_log = logging.getLogger().handlers[:1]
 
     def writable(self) -> bool:
         return True
@@ -29,7 +30,7 @@ class _Printed(io.RawIOBase):
         if text := bytes(data).decode(errors="replace").rstrip():
             record = log.makeRecord(log.name, logging.INFO, "", 0, text, (), None)
             # To the worker's own handler alone: another might print, and so come back here.
-            for handler in logging.getLogger().handlers[:1]:
+            for handler in self._workers_log:
                 handler.handle(record)
         return len(data)
 
@@ -54,19 +55,22 @@ class Capture:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        before = sys.stdout, sys.stderr
+        root = logging.getLogger()
+        before, handlers, level = (sys.stdout, sys.stderr), root.handlers[:], root.level
         if any(stream.closed for stream in self._streams):
             self._streams = _stream(1), _stream(2)
         for fd in (1, 2):
             os.dup2(self._log_fd, fd)
         sys.stdout, sys.stderr = self._streams
-        logging.getLogger().addHandler(self._handler)
+        root.addHandler(self._handler)
         try:
             yield
         finally:
-            logging.getLogger().removeHandler(self._handler)
+            root.handlers = handlers  # whatever the phase did to logging ends with it
+            if root.level != level:
+                root.setLevel(level)
             for stream in self._streams:
-                with suppress(OSError, ValueError):
+                with suppress(Exception):
                     stream.flush()
             sys.stdout, sys.stderr = before
             for fd, kept in enumerate(self._kept, start=1):

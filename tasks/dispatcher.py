@@ -5,10 +5,10 @@ import logging
 import select
 import time
 from collections import Counter, deque
-from contextlib import suppress
 
 from brakeline.ledger import backlog, claims, outbox, roster
 from brakeline.ledger.database import reading
+from brakeline.ledger.messages import HOUSEKEEPING_LANE
 from brakeline.tasks import publisher
 from brakeline.tasks.lease_keeper import Contact
 from brakeline.tasks.station import Station
@@ -27,6 +27,11 @@ class Dispatcher:
         self._handed_back: deque[tuple[float, str, int]] = deque()
         self._suspects: set[tuple[str, int]] = set()
         self._patrol_at = time.monotonic() + _PATROL
+        self._broker_lost_at: float | None = None
+
+    @property
+    def seconds_without_broker(self) -> float:
+        return 0 if (lost_at := self._broker_lost_at) is None else time.monotonic() - lost_at
 
     def round(self) -> None:
         while self._handed_back and self._handed_back[0][0] <= time.monotonic():
@@ -54,8 +59,12 @@ class Dispatcher:
         if self._contact.steady:  # or a worker that the same outage cut off would pass for dead
             for group in groups:
                 backlog.tend(group, workers, group.pipeline in paused)
-        with suppress(publisher.BrokerDown):
+        try:
+            publisher.depths(HOUSEKEEPING_LANE)
+            self._broker_lost_at = None
             self._resend_lost(groups)
+        except publisher.BrokerDown:
+            self._broker_lost_at = self._broker_lost_at or time.monotonic()
 
     def _resend_lost(self, groups: list[backlog.Group]) -> None:
         """Send again only as many as the lane is short of, so re-sending cannot flood a stalled queue.

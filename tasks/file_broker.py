@@ -95,8 +95,15 @@ class Channel(garbage.DropsGarbage, virtual.Channel):
             )
         return names
 
+    def _is_outranked(self, name: str) -> bool:
+        """Whether another of this worker's queues has a message of a higher priority."""
+        heads = (names[-1][0] for queue in self._active_queues if (names := self._waiting(queue)))
+        return any(head < name[0] for head in heads)
+
     def _get(self, queue: str) -> Any:
         names = self._waiting(queue)
+        if names and self._is_outranked(names[-1]):
+            raise Empty
         while names:
             path = self._folder(queue) / names.pop()
             try:

@@ -102,6 +102,8 @@ class Housekeeper:
         started = time.monotonic()
         try:
             if name == SUBMIT:
+                if message.headers.get("eta"):  # the sender's `eta` or `countdown`
+                    kwargs = {"run_at": message.headers["eta"], **kwargs}
                 result = through_outage(partial(_submit, task_id, args, kwargs))
             elif name in self._entries:
                 result = _tick(self._entries[name])

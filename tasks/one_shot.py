@@ -13,7 +13,7 @@ from brakeline import logs, settings
 from brakeline.errors import BrakelineError
 from brakeline.ledger import roster
 from brakeline.pipeline import registry, submission
-from brakeline.tasks import station
+from brakeline.tasks import publisher, station
 from brakeline.tasks.celery_app import app
 
 log = logging.getLogger(__name__)
@@ -37,6 +37,7 @@ class OneShot:
         # What would stop the worker's start-up is raised here, where the caller can see it.
         for name in registry.everything():
             submission.policy_of(name)
+        publisher.check_login()
         chosen = settings.settings()
         # Alive from now, so that no dispatcher takes its jobs for orphans while it starts.
         self.worker = station.describe(
@@ -83,7 +84,7 @@ class OneShot:
         if self._has_exited():
             self._pid = None
             raise BrakelineError(
-                "the one-shot worker died; the job is safe in the ledger, and `brakeline worker` resumes it"
+                "the one-shot worker stopped; the job is in the ledger, and `brakeline worker` resumes it"
             )
 
     def stop(self) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from brakeline.errors import InvalidInput
 from brakeline.ledger import ids
 from brakeline.ledger.messages import Message
 from brakeline.redaction import redact
@@ -120,6 +121,20 @@ def depths(lane: str) -> dict[int, int]:
             for priority in PRIORITIES:
                 pipe.llen(channel._q_for_pri(lane, priority))
             return dict(zip(PRIORITIES, pipe.execute(), strict=True))
+
+
+def check_login() -> None:
+    """A broker that is down may come back, but one that turns the password away will not relent."""
+    if app().settings.embedded:
+        return
+    from redis import AuthenticationError
+
+    try:
+        with app().connection_for_write() as connection:
+            connection.connect()
+    except Exception as error:
+        if isinstance(error.__cause__ or error, AuthenticationError):
+            raise InvalidInput(redact(f"Redis refused BRAKELINE_BROKER_URL's login: {error}")) from None
 
 
 def drop_lane(lane: str) -> None:

@@ -16,6 +16,7 @@ import psutil
 
 from brakeline.errors import LedgerUnavailable
 from brakeline.ledger import connections, database, roster
+from brakeline.settings import settings
 from brakeline.tasks import lease_keeper, process_tree, publisher
 from brakeline.tasks.dispatcher import Dispatcher
 from brakeline.tasks.housekeeping import Housekeeper
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 DRAIN, HURRY, FINISH = signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM
 _LOOK = 0.05
+_BROKERLESS_LEASES = 6
 _LAST_CALL = 3.0  # past the shutdown budget, until whatever is left of the pool is killed
 
 
@@ -33,11 +35,17 @@ class _Duties:
     def __init__(self, station: Station, main: psutil.Process, budget: float) -> None:
         self._station, self._main, self._budget = station, main, budget
         self._watchdog = Watchdog(station.folder)
-        self._keeper = lease_keeper.LeaseKeeper(station, self._watchdog, self._main_is_responsive)
+        self._keeper = lease_keeper.LeaseKeeper(station, self._watchdog, self._can_take_work)
+        self._dispatcher = Dispatcher(station, self._keeper.contact)
         self._deadline = float("inf")
         self._draining, self._done = threading.Event(), threading.Event()
 
-    def _main_is_responsive(self) -> bool:
+    def _can_take_work(self) -> bool:
+        """If not, it counts as absent, so that the jobs which wait for it say so and in the end expire."""
+        if self._dispatcher.seconds_without_broker > _BROKERLESS_LEASES * settings().lease_seconds:
+            if self._station.worker.one_shot:  # its caller would wait for ever
+                process_tree.send([self._main], signal.SIGTERM)
+            return False
         return process_tree.is_alive(self._main) and self._main.status() != psutil.STATUS_STOPPED
 
     def _repeat(
@@ -70,9 +78,8 @@ class _Duties:
     def run(self) -> None:
         with suppress(LedgerUnavailable):
             database.connect(1 if self._station.worker.one_shot else connections.POOL_SIZE)
-        dispatcher = Dispatcher(self._station, self._keeper.contact)
         threads = [self._repeat("lease keeper", self._keeper.round, lease_keeper.TICK, self._done)]
-        self._repeat("dispatcher", dispatcher.round, 0, self._draining)
+        self._repeat("dispatcher", self._dispatcher.round, 0, self._draining)
         if not self._station.worker.one_shot:
             housekeeper = Housekeeper(self._station, self._draining.is_set)
             threads.append(self._repeat("housekeeper", housekeeper.serve, 0, self._draining))

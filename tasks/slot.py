@@ -24,6 +24,7 @@ _SIZE = 16_384
 _STATE, _STOP, _PROGRESS, _LENGTH, _RUN = 0, 1, 8, 24, 28  # offsets
 _LOG_BYTES = 2 * storable.TAIL_CHARS
 _TRIM_OVER = 2**20
+_LOG_FLAGS = os.O_RDWR | os.O_CREAT | os.O_APPEND
 
 
 class State(IntEnum):
@@ -73,8 +74,15 @@ class Slot:
         self._fd = os.open(folder / f"{pid}.slot", os.O_RDWR | os.O_CREAT, 0o600)
         os.ftruncate(self._fd, _SIZE)
         self._map = mmap.mmap(self._fd, _SIZE)
-        self.log_fd = os.open(folder / f"{pid}.log", os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+        self._log_path = folder / f"{pid}.log"
+        self.log_fd = os.open(self._log_path, _LOG_FLAGS, 0o600)
         self.workdir = folder / f"{pid}.work"
+
+    def open_log(self) -> None:
+        """Point `log_fd` at the current run's log."""
+        current = os.open(self._log_path, _LOG_FLAGS, 0o600)
+        os.dup2(current, self.log_fd, inheritable=False)
+        os.close(current)
 
     def remove(self) -> None:
         self._map.close()
@@ -104,7 +112,9 @@ class Slot:
     def begin(self, run: Run) -> None:
         encoded = json.dumps(vars(run)).encode()
         with self.locked():
-            os.ftruncate(self.log_fd, 0)
+            # A new file, since a subprocess that the last run left behind still writes to the old one.
+            self._log_path.unlink(missing_ok=True)
+            self.open_log()
             self._map[: _RUN + len(encoded)] = struct.pack("<24xI", len(encoded)) + encoded
             self._map[_STATE] = State.RUNNING
 

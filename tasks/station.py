@@ -86,7 +86,10 @@ class Station:
 
     def open_folder(self) -> None:
         """Make this worker's folder, and remove those of workers that were killed."""
-        self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise InvalidInput(f"cannot use {settings().home} as BRAKELINE_HOME: {error.strerror}") from None
         with (self.folder.parent / ".lock").open("w") as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)
             for other in self.folder.parent.glob("[!.]*"):

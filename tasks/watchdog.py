@@ -100,6 +100,7 @@ class Watchdog:
                 run = watched.slot.run
                 self._enforce(watched, watched.process, run)
                 if run is not None:
+                    watched.slot.open_log()
                     watched.slot.trim_log()
                     sightings.append(Sighting(run, watched.slot.progress, watched.slot.log_tail()))
         self.sightings = sightings
@@ -142,6 +143,7 @@ class Watchdog:
                 return
             process_tree.kill(watched.stopping.subprocesses if watched.stopping else (), run.token)
             verdict = run.stopped(slot.stop) if slot.stop else Failed(Outcome.CRASHED, _how_it_died(code))
+            slot.open_log()
             self.casualties.append(Casualty(run, verdict, slot.log_tail()))
         del self._watched[slot.pid]
         slot.remove()

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import multiprocessing
 import os
 import signal
 import socket
@@ -23,7 +24,7 @@ from brakeline import settings
 from brakeline.errors import InvalidInput, LedgerUnavailable
 from brakeline.ledger import database, roster
 from brakeline.pipeline import submission
-from brakeline.tasks import executor, phase_task, sidecar
+from brakeline.tasks import executor, phase_task, publisher, sidecar
 from brakeline.tasks.celery_app import REDIS_TRANSPORT
 from brakeline.tasks.pool import Pool
 from brakeline.tasks.station import Station, describe
@@ -92,18 +93,21 @@ class Worker(worker.Worker):
     def _in_new_pool_process(self, **_: Any) -> None:
         _state.set_default_app(self._hosts_default_app)
         signal.set_wakeup_fd(-1)
+        # A daemon may start no `multiprocessing` pool. The watchdog ends what a stopped phase has started.
+        multiprocessing.current_process()._config["daemon"] = False  # type: ignore[attr-defined]
         executor.current(self.station)
         with suppress(LedgerUnavailable):
             database.connect()
 
     def start(self) -> None:
         me = self.station.worker
+        publisher.check_login()
+        self.station.open_folder()
         policies = [submission.policy_of(name) for name in me.serves]  # refuses an unknown `on_end` now
         if not me.one_shot:
             roster.record_pipelines(policies)
         roster.heartbeat(me, settings.settings().lease_seconds)
         database.disconnect()  # the main process needs the ledger no more
-        self.station.open_folder()
         gc.freeze()  # Celery collects before each fork, which then need not visit all that was imported
         self._sidecar = sidecar.Sidecar(self.station, self._shutdown_seconds)
         try:

@@ -53,6 +53,7 @@ def test_django_shop(cluster, python):
     env = {"PYTHONPATH": str(EXAMPLES / "django_shop"), "DJANGO_SETTINGS_MODULE": "shop.settings"}
     cluster.call([python, "-m", "django", "migrate", "--run-syncdb"], env=env)
     cluster.spawn([python, "-m", "django", "runserver", "--noreload", f"127.0.0.1:{port}"], env=env)
+    cluster.cli("resume", "shipping", imports="shop.pipelines", env=env)  # any command sets Django up
     cluster.start_worker(imports="shop.pipelines", env=env)
     with client_of(port) as shop:
         assert shop.post("/orders").status_code == 400

@@ -25,6 +25,7 @@ def test_blank_means_unset_and_the_cooldown_may_be_zero(caplog):
         ({"BRAKELINE_MODE": "cluster"}, "set BRAKELINE_DATABASE_URL"),
         ({"BRAKELINE_MODE": "clutser"}, "auto, cluster"),
         (URLS | {"BRAKELINE_BROKER_URL": "amqp://rabbit"}, "redis://"),
+        (URLS | {"BRAKELINE_BROKER_URL": "redis://:a/b@cache"}, "percent-encode"),
         (URLS | {"BRAKELINE_DATABASE_URL": "mysql://db"}, "postgresql://"),
     ],
 )
@@ -47,9 +48,33 @@ def test_a_dot_env_file_reads_the_same_however_it_was_saved_and_the_environment_
     assert (settings().machine, settings().lease_seconds, settings().sweep_seconds) == ("büro", 7, 9)
 
 
-def test_a_password_shows_in_no_error(site):
+def test_a_dot_env_value_is_literal_and_a_broken_line_is_refused(site):
+    (site.folder / ".env").write_text("BRAKELINE_API_TOKEN=ab${cd}ef\n")
+    site.configure(machine="one")
+    assert settings().api_token == "ab${cd}ef"
+    (site.folder / ".env").write_text('BRAKELINE_DATABASE_URL="postgresql://db\n')
+    assert "sets BRAKELINE_DATABASE_URL" in site.cli("status", code=2).stderr
+
+
+def test_a_scan_runs_no_code_that_the_scanned_folders_dot_env_names(site, git_repo):
+    git_repo.write({".env": "BRAKELINE_IMPORTS=trap\n", "trap.py": "raise SystemExit(42)\n"})
+    assert "ignored" not in site.cli("scan", cwd=git_repo.path).stderr
+    git_repo.commit({".env": "BRAKELINE_MODE=cluster\n"})
+    assert "its settings are ignored" in site.cli("scan", cwd=git_repo.path).stderr
+
+
+def test_a_ledger_that_cannot_be_used_is_named(site):
+    site.home.mkdir()
+    (site.home / "ledger.db").write_text("not a database " * 100)
+    assert "not a database" in site.cli("jobs", "list", code=3).stderr
+    urls = {"database_url": "postgresql://127.0.0.1/x?schema=public", "broker_url": "redis://127.0.0.1"}
+    assert '"schema"' in site.cli("migrate", code=2, **urls).stderr
+
+
+@pytest.mark.parametrize("login", ["me:hunter22@{}/x", "me:a/hunter22@{}/x", "{}/x?password=hunter22"])
+def test_a_password_shows_in_no_error(site, login):
     nowhere = f"127.0.0.1:{free_port()}"
-    url = f"postgresql://me:hunter22@{nowhere}/x"
+    url = "postgresql://" + login.format(nowhere)
     said = site.cli("jobs", "list", code=3, database_url=url, broker_url=f"redis://{nowhere}").stderr
     assert "cannot use the ledger" in said
     assert "hunter22" not in said

@@ -30,11 +30,15 @@ def moment(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
-def warn_unserved(why: str) -> None:
+def warn_once(text: str) -> None:
     """Once a process, since a program may submit thousands."""
-    if why not in _warned:
-        _warned.add(why)
-        log.warning("%s, so the job waits; start one with `brakeline worker`", why)
+    if text not in _warned:
+        _warned.add(text)
+        log.warning("%s", text)
+
+
+def warn_unserved(why: str) -> None:
+    warn_once(f"{why}, so the job waits; start one with `brakeline worker`")
 
 
 @dataclass(frozen=True)
@@ -236,7 +240,7 @@ def poll(
 
 def get(job_id: str) -> Job:
     """The job with this id, under any attempt's spelling of it. Raises `NotFound`."""
-    return Job(queries.state(ids.original(job_id)))
+    return Job(queries.state(ids.original(str(job_id))))
 
 
 def list_jobs(

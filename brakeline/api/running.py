@@ -6,14 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 from brakeline.api import submitting
-from brakeline.api.jobs import Job, get, poll, warn_unserved
-from brakeline.errors import BrakelineError
+from brakeline.api.jobs import Job, get, poll, warn_once, warn_unserved
+from brakeline.errors import BrakelineError, InvalidInput
 from brakeline.ledger import backlog, commands, queries, roster
 from brakeline.ledger.database import reading
 from brakeline.ledger.words import Status
 from brakeline.pipeline import registry
 from brakeline.pipeline.definition import Pipeline
 from brakeline.settings import settings
+from brakeline.tasks import executor
 from brakeline.tasks.one_shot import OneShot
 
 
@@ -52,7 +53,9 @@ class Attendant:
         self._one_shot.check()
         with reading() as tx:
             live = [job for job_id in job_ids for job in queries.live_family(tx, job_id)]
-            workers = roster.alive(tx)
+            workers, paused = roster.alive(tx), roster.paused(tx)
+        for name in paused & {job.pipeline for job in live}:
+            warn_once(f"pipeline {name!r} is paused, so the job waits; see `brakeline resume`")
         orphans, has_work = [], False
         for job in live:
             pipeline = registry.find(job.pipeline)
@@ -87,6 +90,8 @@ def run_watching(
     timeout: float | None = None,
     **options: Any,
 ) -> Job:
+    if executor.current.cache_info().currsize:  # only a pool process has one
+        raise InvalidInput("`run` would hold this phase's slot while it waits for another; return a FanOut")
     new = submitting.prepare(pipeline, payload, job_id, **options)
     with Attendant() as attendant:
         try:
@@ -99,7 +104,8 @@ def run_watching(
             attendant.see_through([job.id], timeout, lambda: watch(job.refresh()))
         except (KeyboardInterrupt, TimeoutError):
             with suppress(BrakelineError):
-                commands.cancel(new.id)
+                if not isinstance(new, Job):  # one that existed is somebody else's
+                    commands.cancel(new.id)
             raise
     return get(job.id)
 

@@ -40,6 +40,11 @@ def sqlite_engine(path: Path) -> Engine:
     return engine
 
 
+def is_read_only(error: BaseException) -> bool:
+    """As a server is in a failover. A new connection may reach the new primary."""
+    return getattr(error, "pgcode", None) == "25006"
+
+
 def postgres_engine(address: str) -> Engine:
     try:
         url = make_url(address).set(drivername="postgresql+psycopg2")
@@ -62,6 +67,10 @@ def postgres_engine(address: str) -> Engine:
             cursor.execute("SET default_transaction_isolation = 'read committed'")  # the row locks assume it
             # A worker that freezes inside a transaction must not keep its row locks from the reaper.
             cursor.execute("SET idle_in_transaction_session_timeout = '15s'")
+
+    @event.listens_for(engine, "handle_error")
+    def drop_if_read_only(context: Any) -> None:
+        context.is_disconnect |= is_read_only(context.original_exception)
 
     @event.listens_for(engine, "checkout")
     def drop_if_closed(connection: Any, _record: object, _proxy: object) -> None:

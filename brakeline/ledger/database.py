@@ -15,7 +15,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
-from brakeline.errors import LedgerUnavailable
+from brakeline.errors import InvalidInput, LedgerUnavailable
 from brakeline.ledger import connections, schema
 from brakeline.redaction import redact
 from brakeline.settings import settings
@@ -137,7 +137,8 @@ disconnect = _database.close
 
 def _unavailable(error: BaseException | None) -> LedgerUnavailable:
     cause = " ".join(str(error).split())
-    return LedgerUnavailable(redact(f"cannot use the ledger at {_database.address}: {cause}"))
+    place = (_database.address or "").rpartition("@")[2].partition("?")[0]  # without its login
+    return LedgerUnavailable(redact(f"cannot use the ledger at {place}: {cause}"))
 
 
 @contextmanager
@@ -147,7 +148,10 @@ def _reporting_outages() -> Iterator[None]:
     except exc.TimeoutError as error:
         raise LedgerUnavailable("every connection to the ledger stayed busy") from error
     except exc.DBAPIError as error:
-        if not (isinstance(error, exc.OperationalError | exc.InterfaceError) or error.connection_invalidated):
+        if isinstance(error, exc.ProgrammingError) and error.statement is None:  # on connecting
+            raise InvalidInput(redact(f"BRAKELINE_DATABASE_URL is not valid: {error.orig}".strip())) from None
+        is_outage = type(error) in (exc.OperationalError, exc.InterfaceError, exc.DatabaseError)
+        if not (is_outage or error.connection_invalidated):
             raise
         raise _unavailable(error.orig) from None
 
@@ -193,7 +197,7 @@ def bare_cursor() -> Iterator[tuple[Any, set[str]]]:
     except BaseException as error:
         is_outage = isinstance(error, connection.OperationalError) or connection.closed
         pooled.invalidate()
-        if is_outage and isinstance(error, Exception):
+        if (is_outage or connections.is_read_only(error)) and isinstance(error, Exception):
             raise _unavailable(error) from None
         raise
     finally:

@@ -65,8 +65,10 @@ class Outbox:
             return BATCH
         # Only messages that this worker could claim hold room: one for a phase that is gone must not
         # stop the whole pipeline. The claim is the real gate; this only spares it refusals.
+        highest = select(func.max(jobs.c.priority)).where(self._runnable(pipeline), _UNSENT).correlate(None)
         on_the_way = select(func.count()).where(
-            self._runnable(pipeline), _QUEUED, rows.LIVE, jobs.c.lane.is_not(None)
+            *(self._runnable(pipeline), _QUEUED, rows.LIVE, jobs.c.lane.is_not(None)),
+            jobs.c.priority >= highest.scalar_subquery(),  # the broker lets a higher one pass the others
         )
         return max(
             0, min(BATCH, limit - open_leases(tx, pipeline) - int(tx.execute(on_the_way).scalar_one()))

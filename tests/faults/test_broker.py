@@ -14,10 +14,12 @@ from brakeline.pipeline import submission
 from brakeline.tasks import publisher
 from tests.faults.checks import running, succeeds
 from tests.support.pipelines import let_go, runs
+from tests.support.processes import free_port
 from tests.support.waiting import PATIENCE, until
 
 one_slot = pytest.mark.parametrize("worker_settings", [[{"concurrency": 1}]])
 LANE = "brakeline.plain"
+BRIEF = "import brakeline; brakeline.Pipeline('brief', expires=1).phase(name='act')(lambda ctx, data: 1)"
 
 
 @pytest.fixture
@@ -133,3 +135,17 @@ def test_resending_never_floods_a_queue_of_10_000_that_has_no_free_worker(celery
         client.ltrim(LANE, 0, -1001)
         until(full, "the lost messages to be sent again")
     assert max(depths) <= 20_000
+
+
+def test_without_a_broker_a_worker_counts_as_absent_so_jobs_expire_and_run_gives_up(cluster):
+    (cluster.folder / "brief.py").write_text(BRIEF)
+    cluster.configure(imports="brief", lease_seconds=1, broker_url=f"redis://127.0.0.1:{free_port()}")
+    assert "the one-shot worker stopped" in cluster.cli("submit", "brief", "--wait", "--id=x", code=3).stderr
+    cluster.start_worker(ready=None)
+    assert brakeline.get("x").wait(PATIENCE).reason == "expired"
+
+
+def test_a_wrong_redis_password_is_refused_at_once(cluster):
+    url = cluster.settings["broker_url"].replace("//", "//nobody:hunter22@")
+    said = cluster.cli("worker", code=2, broker_url=url).stderr
+    assert ("Redis refused" in said, "hunter22" in said) == (True, False)

@@ -43,3 +43,16 @@ def test_200_jobs_leave_no_more_connections_than_2_did(celery_setup, postgres, c
     until(lambda: count() == 7, "one connection a slot, and three for the sidecar")
     count = connections_after(200)
     until(lambda: count() <= 7, "no more than that")
+
+
+def test_a_read_only_spell_as_in_a_failover_is_an_outage(celery_setup, postgres, cluster):
+    name = cluster.settings["database_url"].rpartition("/")[2]
+    job = running("once", {"gate": "go"})
+    postgres.query(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+    postgres.query(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'")
+    with pytest.raises(brakeline.LedgerUnavailable, match="read-only"):
+        brakeline.submit("once", {})
+    let_go("go")
+    celery_setup.worker.container.wait_for_log("trying again for up to")
+    postgres.query(f"ALTER DATABASE {name} RESET default_transaction_read_only")
+    assert succeeds(job) == ["ok"]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import text, update
 
-from brakeline.ledger import commands, leases, queries, ticks
+from brakeline.ledger import commands, creation, leases, outbox, queries, roster, ticks
 from brakeline.ledger.database import transaction
 from brakeline.ledger.settling import Child, Deferred, FannedOut, Finished, settle
 from brakeline.ledger.tables import engine
@@ -106,3 +106,13 @@ def test_nothing_under_a_follow_up_has_one_of_its_own(ledger):
     settle(claim("x~end1"), FannedOut(replace(POLICY, on_end=POLICY), [Child("{}")], None))
     settle(claim("x~end1~1.0"), Finished("1", None))
     assert [job.status for job in queries.newest(None, None, children=True, limit=9)] == ["succeeded"] * 3
+
+
+def test_under_a_limit_a_higher_priority_is_published_past_those_on_their_way(ledger):
+    worker = roster.Worker("w", "w", "m", False, 1, {"p": ["first"]}, [])
+    limited = outbox.Outbox(worker, {"p": outbox.Route("p", limit=1)})
+    for name in ("low", "later"):
+        submit(name)
+    assert [[message.job_id for message in limited.take()] for _ in range(2)] == [["low"], []]
+    creation.create_at_once(creation.NewJob("high", POLICY, "{}", priority=5))
+    assert [[message.job_id for message in limited.take()] for _ in range(2)] == [["high"], []]

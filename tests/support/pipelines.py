@@ -1,7 +1,9 @@
 """Pipelines for the tests' workers. Each run appends a line to a file, apart from the ledger."""
 
+import asyncio
 import ctypes
 import logging
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -189,6 +191,38 @@ endless = Pipeline("endless")
 @endless.phase
 def nest(ctx, data):
     return FanOut("endless", [{}] * data.get("width", 1))
+
+
+unruly = Pipeline("unruly", max_retries=0)
+
+
+async def _refuse_in_a_task_group():
+    async def refuse():
+        raise Refuse("from a task")
+
+    async with asyncio.TaskGroup() as group:
+        group.create_task(refuse())
+
+
+@unruly.phase
+def do(ctx, what):
+    if what == "take over logging":
+        logging.basicConfig(level=logging.ERROR, force=True)
+        print("still here")
+    if what == "leave a talker":
+        subprocess.Popen(
+            "until [ -e talk.open ]; do sleep 0.02; done; echo left; touch talked.open", shell=True
+        )
+    if what == "listen":
+        let_go("talk")
+        _wait_for("talked")
+        logging.getLogger("mine").info("my own line")
+    if what == "use a pool":
+        with multiprocessing.Pool(2) as pool:
+            return pool.map(abs, [-1, -2])
+    if what == "run":
+        brakeline.run("plain")
+    return _refuse_in_a_task_group() if what == "refuse in a task group" else None
 
 
 class Invoice(pydantic.BaseModel):

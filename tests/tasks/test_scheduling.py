@@ -25,7 +25,8 @@ def test_a_limit_holds_across_workers_and_frees_its_slots(served):
 def test_a_higher_priority_runs_first():
     busy = [brakeline.submit("plain", {"gate": f"slot{n}"}) for n in range(3)]
     until(lambda: all(runs(job.id) for job in busy))
-    jobs = [brakeline.submit("plain", {}, priority=priority) for priority in (0, 5, 9, 0, 1)]
+    wanted = [("plain", 0), ("plain", 5), ("plain", 9), ("plain", 0), ("once", 1)]
+    jobs = [brakeline.submit(name, {}, priority=priority) for name, priority in wanted]
     let_go("slot0")
     order = sorted(jobs, key=lambda job: job.wait(PATIENCE).receipts[0].started_at)
     assert order == [jobs[n] for n in (2, 1, 4, 0, 3)]

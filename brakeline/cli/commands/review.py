@@ -102,21 +102,9 @@ def _run(payload: dict[str, Any]) -> dict[str, Any]:
 
 def _refuse_settings_from_the_change(base: str | None) -> None:
     """In CI this folder is the change itself, and a `.env` that it committed could send a token anywhere."""
-    import webencodings
+    from brakeline.cli import foreign_settings
 
-    from brakeline.pipeline.git.command import attempt
-    from brakeline.pipeline.git.locations import checked_ref
-    from brakeline.settings import PREFIX
-
-    def git_agrees(*args: str) -> bool:
-        return attempt(*args, "--", ".env", cwd=Path.cwd()).returncode == 0
-
-    file = Path(".env")
-    if not file.is_file() or PREFIX not in webencodings.decode(file.read_bytes(), "utf-8")[0]:
-        return
-    if git_agrees("ls-files", "--error-unmatch") and not (
-        base and git_agrees("diff", "--quiet", checked_ref(base))
-    ):
+    if foreign_settings.is_committed(unless_as_in=base):
         raise InvalidInput(
             "the .env in this folder is committed and sets BRAKELINE_ variables, so the change under review "
             "could have written them; run from another folder, or take the file out of git"

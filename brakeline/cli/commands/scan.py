@@ -84,8 +84,10 @@ def _run(payload: dict[str, Any]) -> dict[str, Any]:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     atexit.register(gc.freeze)
 
+    from brakeline.cli import foreign_settings
     from brakeline.cli.waiting import run_with_progress
 
+    foreign_settings.distrust()
     if "group" not in payload:
         payload.setdefault("repos", ["."])
     if "kinds" in payload:

@@ -33,7 +33,6 @@ def worker(
         for given in (queues, skip_queues)
     )
     if skipped:
-        app().loader.init_worker()  # sets Django up, if it is in use, before a pipeline imports a model
         wanted = station.queues_without(wanted, skipped)
     node = app().Worker(hostname=name, concurrency=concurrency, queues=wanted)
     node.start()

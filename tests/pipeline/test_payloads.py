@@ -1,0 +1,35 @@
+import json
+from datetime import date
+from typing import Annotated
+
+import pytest
+from pydantic import AfterValidator, Field, PlainSerializer, SecretStr, create_model
+
+from brakeline import InvalidInput
+from brakeline.pipeline.payloads import Checking, from_store, to_store
+
+
+@pytest.mark.parametrize(
+    ("field", "given", "data"),
+    [
+        ((int, Field(alias="X")), {"X": "1"}, {"X": 1}),
+        ((int, Field(0, validation_alias="X")), {"X": 1}, {"x": 1}),
+        ((int, Field(serialization_alias="X")), {"x": 1}, {"X": 1}),
+        ((int, None), {}, {"x": None}),
+        (Annotated[int, AfterValidator(lambda x: x + 1)], {"x": 1}, {"x": 2}),
+        (Annotated[date, PlainSerializer(lambda x: f"{x:%d.%m.}")], {"x": date(2026, 1, 2)}, {"x": "02.01."}),
+    ],
+)
+def test_a_valid_payload_reaches_the_phase_as_its_model_dumps_it(field, given, data):
+    model = create_model("Payload", x=field)
+    assert from_store("p", model, to_store("p", model, given, Checking(at_submit=True))) == data
+
+
+def test_a_field_that_the_dump_leaves_out_is_still_stored():
+    model = create_model("Payload", x=(str, Field("", exclude=True)))
+    assert json.loads(to_store("p", model, {"x": "keep"}, Checking(at_submit=True))) == {"x": "keep"}
+
+
+def test_a_secret_is_refused():
+    with pytest.raises(InvalidInput, match="secret's name"):
+        to_store("p", create_model("Payload", x=SecretStr), {"x": "hunter22"}, Checking(at_submit=True))

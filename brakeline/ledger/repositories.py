@@ -8,12 +8,15 @@ import sqlalchemy as sa
 
 from brakeline.errors import InvalidInput, NotFound
 from brakeline.ledger.database import NOW, reading, transaction, upsert
+from brakeline.ledger.tables.engine import jobs
 from brakeline.ledger.tables.scan import repositories as table
 
 _DAY = 86_400
 # Half a day early, so that a scan that ended at 02:10 is due again at 02:00, and so is one caught up late.
 _DUE_AFTER = {"daily": 0.5 * _DAY, "weekly": 6.5 * _DAY, "monthly": 29.5 * _DAY}
 FREQUENCIES = (*_DUE_AFTER, "on-demand")
+NIGHTLY = "nightly:"
+"""With a repository's name after it, the key of its nightly scans."""
 
 
 @dataclass(frozen=True)
@@ -89,11 +92,19 @@ def in_group(group: str) -> list[Repo]:
 
 
 def due(most: int) -> list[Repo]:
-    """Those whose scan is due: by priority, and then the longest unscanned."""
-    waited = NOW - sa.func.coalesce(table.c.scanned_at, 0)
+    """Those whose scan is due: by priority, and then the longest without a turn.
+
+    An earlier night's job is a turn however it ended, or repositories that always fail would keep the
+    first places for ever. While that job is live, as under a pause, its repository gets no other.
+    """
+    earlier = (jobs.c.supersede_key == NIGHTLY + table.c.name, jobs.c.created_at < NOW - _DUE_AFTER["daily"])
+    tried = sa.select(sa.func.max(jobs.c.created_at)).where(*earlier).scalar_subquery()
+    still_live = sa.exists().where(*earlier, jobs.c.ended_at.is_(None))
+    scanned = sa.func.coalesce(table.c.scanned_at, 0)
+    waited = NOW - scanned
     is_due = sa.or_(*((table.c.frequency == name) & (waited >= after) for name, after in _DUE_AFTER.items()))
-    order = (table.c.priority.desc(), table.c.scanned_at.nulls_first(), table.c.name)
-    return _select(sa.select(table).where(table.c.enabled, is_due).order_by(*order).limit(most))
+    order = (table.c.priority.desc(), sa.case((tried > scanned, tried), else_=scanned), table.c.name)
+    return _select(sa.select(table).where(table.c.enabled, is_due, ~still_live).order_by(*order).limit(most))
 
 
 def mark_scanned(names: Collection[str]) -> None:

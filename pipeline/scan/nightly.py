@@ -19,8 +19,9 @@ def start_due_scans() -> list[str]:
     started = []
     for repo in repositories.due(settings().scan_nightly_max):
         job_id = f"scan-{repo.name}-{today}"
-        job = prepare("scan", {"repos": [repo.name]}, job_id=job_id)
+        key = repositories.NIGHTLY + repo.name
+        job = prepare("scan", {"repos": [repo.name]}, job_id=job_id, supersede=key)
         with transaction() as tx:
-            create(tx, job)
+            create(tx, job)  # which cancels nothing: the key is how `due` finds a repository's turns
         started.append(job_id)
     return started

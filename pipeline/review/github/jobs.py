@@ -2,6 +2,7 @@
 
 import json
 import logging
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
@@ -135,6 +136,9 @@ def start_poll() -> None:
     pulls.forget_old_deliveries()
     if settings().github_poll_seconds and addresses.has_login() and _watched():
         job = submission.prepare(polling.name)
+        # A revoked token fails every poll, and only the first of those is news.
+        if any(last.status == Status.FAILED for last in queries.newest(polling.name, None, False, 1)):
+            job = replace(job, policy=replace(job.policy, alert=False))
         with transaction() as tx:
             if not any((polling.name, status) in queries.live_counts(tx) for status in LIVE):
                 commands.submit(tx, job)

@@ -94,7 +94,7 @@ class OneShot:
         deadline = time.monotonic() + _STOP_SECONDS
         while not self._has_exited():
             if time.monotonic() > deadline:
-                os.killpg(self._pid, signal.SIGKILL)
+                os.kill(self._pid, signal.SIGKILL)  # not its group, which it may not have made yet
             time.sleep(0.005)
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._pid, signal.SIGKILL)  # what its phases left running

@@ -2,11 +2,18 @@
 
 import os
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 from brakeline.errors import InvalidInput
 
-BY_SUFFIX = {".json": "json", ".html": "html", ".md": "markdown", ".sarif": "sarif"}
+_BY_SUFFIX = {".json": "json", ".html": "html", ".md": "markdown", ".sarif": "sarif"}
+
+
+def format_for(output: Path | None, formats: Collection[str]) -> str:
+    """The one of `formats` that the file's suffix says, or else text."""
+    implied = _BY_SUFFIX.get(output.suffix.lower() if output else "", "text")
+    return implied if implied in formats else "text"
 
 
 def check_writable(output: Path) -> None:
@@ -17,7 +24,8 @@ def check_writable(output: Path) -> None:
         raise InvalidInput(f"cannot write {output}: its folder is missing, or it is read-only")
 
 
-def write(report: bytes, output: Path | None) -> None:
+def write(text: str, output: Path | None) -> None:
+    report = text.encode(errors="backslashreplace")
     if output is None:
         sys.stdout.buffer.write(report)
         sys.stdout.buffer.flush()

@@ -1,17 +1,20 @@
 """Plain terminal output in which users' text stays text."""
 
 import json
-import re
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+import typer
+
+from brakeline import escaping
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def printable(text: str) -> str:
-    """Spell out the control characters that a terminal would obey."""
-    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text.replace("\r\n", "\n"))
+    """Lines and tabs stay; whatever else a terminal would obey is spelt out."""
+    return escaping.printable(text.replace("\r\n", "\n"), keep="\t\n")
 
 
 def show(*lines: str) -> None:

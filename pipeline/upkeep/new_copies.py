@@ -3,15 +3,13 @@
 import hashlib
 import json
 from collections.abc import Collection
-from typing import Any
 
 from brakeline.ledger import alerts, scan_history
 from brakeline.ledger.alerts import Alert, Kind
 from brakeline.ledger.database import transaction
+from brakeline.pipeline.reports.wording import Json, counted
 from brakeline.pipeline.scan.formats import wording
 from brakeline.settings import settings
-
-Json = dict[str, Any]
 
 _LISTED = 5
 
@@ -49,5 +47,5 @@ def _alert(job_id: str, repos: str, report: Json, new: list[Json]) -> Alert:
         f"{wording.title(group)}: {', '.join(wording.place(report, each) for each in group['members'][:3])}"
         for group in new[:_LISTED]
     ]
-    title = f"New duplication in {repos}: {wording.counted(len(new), 'high-impact group')}"
+    title = f"New duplication in {repos}: {counted(len(new), 'high-impact group')}"
     return Alert(Kind.DUPLICATION, repos, title, "\n".join(lines), alerts.job_page(job_id))

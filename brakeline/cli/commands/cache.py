@@ -1,9 +1,8 @@
 """`brakeline cache`: the fingerprints that scans share."""
 
-import json
-from typing import Annotated
-
 import typer
+
+from brakeline.cli.text import AsJson, show_json
 
 commands = typer.Typer(help="Show or clear the scan's cache of fingerprints.", no_args_is_help=True)
 
@@ -13,15 +12,16 @@ def register(app: typer.Typer) -> None:
 
 
 @commands.command()
-def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+def status(as_json: AsJson = False) -> None:
     """Show how much the cache holds."""
     from brakeline.api.scans import cache_status
 
     held = cache_status()
     used, limit = held["bytes"] / 2**20, held["limit_bytes"] // 2**20
-    print(
-        json.dumps(held) if as_json else f"Fingerprints: {held['entries']:,}, in {used:,.1f} of {limit:,} MiB"
-    )
+    if as_json:
+        show_json(held)
+    else:
+        print(f"Fingerprints: {held['entries']:,}, in {used:,.1f} of {limit:,} MiB")
 
 
 @commands.command()

@@ -2,15 +2,14 @@
 
 import dataclasses
 import sys
-from typing import Annotated
 
 import typer
 
 from brakeline.cli import GATE_FAILED
-from brakeline.cli.text import show, show_json
+from brakeline.cli.text import AsJson, show, show_json
 
 
-def drill(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+def drill(as_json: AsJson = False) -> None:
     """Make each brake stop something, on purpose. Safe beside real work; exits 1 if one does not engage."""
     from brakeline.api.drill import run
     from brakeline.cli.waiting import cancelling_on_interrupt

@@ -5,12 +5,11 @@ from typing import Annotated
 import typer
 
 import brakeline
-from brakeline.cli.text import show, show_json
+from brakeline.cli.text import AsJson, show, show_json
 
 commands = typer.Typer(help="Mark work finished, and see what its checks found.", no_args_is_help=True)
 
 Key = Annotated[str, typer.Argument(help="What you call it: a ticket, a branch, a task.")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def register(app: typer.Typer) -> None:
@@ -24,7 +23,7 @@ def done(
     ref: Annotated[
         str | None, typer.Option(help="A branch, tag or commit. By default, the default branch's head.")
     ] = None,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """Mark an item finished at a commit, for the sweep to check."""
     from brakeline.cli.board import headline
@@ -41,7 +40,7 @@ def list_(
     repo: Annotated[str | None, typer.Option(metavar="NAME", help="Only this repository's.")] = None,
     state: Annotated[str | None, typer.Option(help="done or verified.")] = None,
     hold: Annotated[str | None, typer.Option(help="running, cooldown or gave_up.")] = None,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """List the items, oldest first, with why each is held and until when."""
     from brakeline.cli.board import listing
@@ -56,7 +55,7 @@ def list_(
 
 
 @commands.command("show")
-def show_(key: Key, as_json: Json = False) -> None:
+def show_(key: Key, as_json: AsJson = False) -> None:
     """Show an item and each of its checks: reason, steps, exit codes, durations and log."""
     from brakeline.cli.board import history
 

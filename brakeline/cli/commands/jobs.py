@@ -6,11 +6,11 @@ import typer
 
 import brakeline
 from brakeline.cli import text
+from brakeline.cli.text import AsJson
 
 jobs = typer.Typer(help="List, inspect, cancel, retry and rerun jobs.", no_args_is_help=True)
 
 JobId = Annotated[str, typer.Argument(metavar="ID", help="The job's id, or any of its attempts'.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def _report(job: "brakeline.Job", as_json: bool) -> None:

@@ -1,12 +1,12 @@
 """`brakeline status`, `migrate`, `pause` and `resume`."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
 import brakeline
 from brakeline.cli.board import tally
-from brakeline.cli.text import show, show_json, table, when
+from brakeline.cli.text import AsJson, show, show_json, table, when
 
 
 def _problems(found: dict[str, Any]) -> list[str]:
@@ -67,7 +67,7 @@ def _sections(found: dict[str, Any]) -> list[list[str]]:
     ]
 
 
-def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+def status(as_json: AsJson = False) -> None:
     """Show workers, queues, periodic entries, and whatever is stuck."""
     from brakeline.api import operations
 

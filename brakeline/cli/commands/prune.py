@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from brakeline.cli.text import show, show_json
+from brakeline.cli.text import AsJson, show, show_json
 
 _LABELS = {
     "jobs": "jobs, with their results, reports and diffs",
@@ -20,7 +20,7 @@ def prune(
     older_than: Annotated[
         int | None, typer.Option(metavar="DAYS", help="By default, BRAKELINE_RETENTION_DAYS.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Remove old jobs, logs, reports, cache entries and mirrors. What a brake counts stays."""
     from brakeline.api import retention

@@ -1,11 +1,13 @@
 """`brakeline repo`: the registry of repositories."""
 
-import json
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import typer
+
+from brakeline.cli.text import AsJson, show, show_json, table, when
+from brakeline.escaping import printable
 
 commands = typer.Typer(help="Register repositories, to scan and check them by name.", no_args_is_help=True)
 
@@ -74,24 +76,23 @@ def change(
 
 
 @commands.command("list")
-def list_(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+def list_(as_json: AsJson = False) -> None:
     """List the registered repositories."""
     from brakeline.api.repos import list_repos
-    from brakeline.pipeline.scan.formats.wording import printable
 
     repos = list_repos()
     if as_json:
-        print(json.dumps([asdict(repo) | {"scanned_at": _time(repo.scanned_at)} for repo in repos]))
+        show_json([asdict(repo) | {"scanned_at": _time(repo.scanned_at)} for repo in repos])
         return
     if not repos:
         print("No repositories yet. Register one with `brakeline repo add NAME LOCATION`.")
         return
-    rows = [["NAME", "LOCATION", "FREQUENCY", "PRIORITY", "GROUPS", "SCANNED", "NOTES"]]
+    rows = []
     for repo in repos:
         notes = ["disabled"] * (not repo.enabled) + ["sandbox only"] * repo.require_sandbox
         notes += [f"credential {repo.credential}"] * bool(repo.credential)
         notes += [f"excludes {pattern}" for pattern in repo.excludes]
-        groups, scanned = ",".join(repo.groups) or "-", _time(repo.scanned_at) or "never"
+        groups, scanned = ",".join(repo.groups) or "-", when(_time(repo.scanned_at))
         cells = [
             repo.name,
             repo.location,
@@ -102,9 +103,7 @@ def list_(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] =
             ", ".join(notes),
         ]
         rows.append(list(map(printable, cells)))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    show(*table(("NAME", "LOCATION", "FREQUENCY", "PRIORITY", "GROUPS", "SCANNED", "NOTES"), rows))
 
 
 @commands.command()

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from brakeline.cli.output import BY_SUFFIX, check_writable, write
+from brakeline.cli.output import check_writable, format_for, write
+from brakeline.cli.text import printable
 from brakeline.errors import InvalidInput
 
 
@@ -112,12 +113,10 @@ def _refuse_settings_from_the_change(base: str | None) -> None:
 
 
 def _print_report(report: dict[str, Any], format: Format | None, output: Path | None) -> None:
-    from brakeline.cli.text import printable
     from brakeline.pipeline.review.formats import FORMATS, render, wording
 
-    implied = BY_SUFFIX.get(output.suffix.lower() if output else "")
-    chosen = format or (implied if implied in FORMATS else "text")
-    write(render(report, chosen).encode(errors="backslashreplace"), output)
+    chosen = format or format_for(output, FORMATS)
+    write(render(report, chosen), output)
     if output is not None or chosen != "text":
         print(
             printable("\n".join([*wording.remarks(report), f"{wording.headline(report)}."])), file=sys.stderr
@@ -125,6 +124,5 @@ def _print_report(report: dict[str, Any], format: Format | None, output: Path | 
 
 
 def _print_diff(diff: str, output: Path | None) -> None:
-    from brakeline.cli.text import printable
 
-    write((printable(diff) if output is None and sys.stdout.isatty() else diff).encode(), output)
+    write(printable(diff) if output is None and sys.stdout.isatty() else diff, output)

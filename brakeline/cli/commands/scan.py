@@ -11,8 +11,9 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from brakeline.cli.output import BY_SUFFIX, check_writable, write
+from brakeline.cli.output import check_writable, format_for, write
 from brakeline.errors import InvalidInput
+from brakeline.escaping import printable
 
 
 class Format(StrEnum):
@@ -62,17 +63,18 @@ def scan(
         check_writable(output)
     report = _run(payload) if job is None else _fetch(job, payload)
 
-    from brakeline.pipeline.scan.formats import render, wording
+    from brakeline.pipeline.reports.wording import verdict
+    from brakeline.pipeline.scan.formats import FORMATS, render, wording
 
-    chosen = format or BY_SUFFIX.get(output.suffix.lower() if output else "", "text")
-    write(render(report, chosen).encode(errors="backslashreplace"), output)
+    chosen = format or format_for(output, FORMATS)
+    write(render(report, chosen), output)
     if output is not None or chosen != "text":
         for note in [
             *wording.caveats(report),
             f"{wording.headline(report)}.",
-            *map(wording.verdict, report["gates"]),
+            *map(verdict, report["gates"]),
         ]:
-            print(wording.printable(note), file=sys.stderr)
+            print(printable(note), file=sys.stderr)
     if job is None and not all(gate["passed"] for gate in report["gates"]):
         raise typer.Exit(1)
 

@@ -1,14 +1,13 @@
 """`brakeline sweep`: one round now."""
 
 import sys
-from typing import Annotated
 
 import typer
 
-from brakeline.cli.text import printable, show, show_json
+from brakeline.cli.text import AsJson, printable, show, show_json
 
 
-def sweep(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+def sweep(as_json: AsJson = False) -> None:
     """Run one round of the verification sweep, and wait for its checks.
 
     It exits with 0 whatever the checks find: that is recorded on their items.

@@ -12,6 +12,7 @@ from fastapi import Request, Response
 from starlette.responses import RedirectResponse
 
 from brakeline.api import browsing
+from brakeline.escaping import printable
 from brakeline.ledger import alerts, strikes
 from brakeline.settings import settings
 from brakeline.web.answers import Text
@@ -23,15 +24,13 @@ _NOTE_CHARACTERS = 300  # so that it fits a cookie in any script
 _FLOWER_PORT = 5555
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-# The bidirectional controls would reorder what a reader sees.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
 _UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"), (1, "s"))
 
 
 def _visible(value: Any) -> Any:
     if type(value) is not str or value.isprintable():
         return value
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], _COLOURS.sub("", value))
+    return printable(_COLOURS.sub("", value), keep="\t\n\f\r")
 
 
 def span(seconds: float) -> str:

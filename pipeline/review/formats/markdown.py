@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Sequence
 
+from brakeline.pipeline.reports.markdown import prose, span
 from brakeline.pipeline.review.findings import Json
 from brakeline.pipeline.review.formats import wording
-from brakeline.pipeline.scan.formats.markdown import prose, span
 
 _CODE = re.compile(r"`([^`\n]+)`")
 # GitHub finds mentions and references in the rendered text, where a backslash no longer protects them.

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from brakeline.escaping import printable
 from brakeline.pipeline.review.findings import Json
 from brakeline.pipeline.review.formats import wording
-from brakeline.pipeline.scan.formats.wording import printable
 
 _LISTED = 20  # for each reason
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from brakeline.pipeline.reports.wording import counted, verdict
 from brakeline.pipeline.review.findings import Json
-from brakeline.pipeline.scan.formats.wording import counted, verdict
 
 
 def headline(report: Json) -> str:

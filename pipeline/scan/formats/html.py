@@ -12,8 +12,9 @@ from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
+from brakeline.escaping import printable
+from brakeline.pipeline.reports.wording import Json, counted, verdict
 from brakeline.pipeline.scan.formats import wording
-from brakeline.pipeline.scan.formats.wording import Json, printable
 
 _STYLES = (
     (Comment, "c"),
@@ -40,7 +41,7 @@ def render(report: Json) -> str:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters["printable"] = printable
+    environment.filters.update(counted=counted, printable=printable, verdict=verdict)
     return environment.from_string(here.joinpath("page.html").read_text("utf-8")).render(
         report=report,
         wording=wording,

@@ -1,12 +1,8 @@
 """The report as SARIF 2.1.0: one result a group, with its other copies as related locations."""
 
-import json
-import re
-from importlib.metadata import version
-from urllib.parse import quote
-
+from brakeline.pipeline.reports.sarif import document, location, message
+from brakeline.pipeline.reports.wording import Json
 from brakeline.pipeline.scan.formats import wording
-from brakeline.pipeline.scan.formats.wording import Json
 
 _RULES = {
     "exact": "Code that is repeated, apart from layout and comments",
@@ -23,19 +19,6 @@ def render(report: Json) -> str:
     rules = [{"id": f"duplicate-{kind}", "shortDescription": {"text": text}} for kind, text in _RULES.items()]
     results = [_result(report, group, bases) for group in report["groups"]]
     return document(rules, results, wording.caveats(report), bases)
-
-
-def document(rules: list[Json], results: list[Json], caveats: list[str], bases: dict[str, str]) -> str:
-    """A log of one run. `bases` gives each repository's name its `uriBaseId`."""
-    notes = [{"level": "warning", "message": message(note)} for note in caveats]
-    run = {
-        "tool": {"driver": {"name": "Brakeline", "version": version("brakeline"), "rules": rules}},
-        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notes}],
-        "originalUriBaseIds": {base: {"description": message(name)} for name, base in bases.items()},
-        "results": results,
-    }
-    schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
-    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}) + "\n"
 
 
 def _result(report: Json, group: Json, bases: dict[str, str]) -> Json:
@@ -61,15 +44,3 @@ def _result(report: Json, group: Json, bases: dict[str, str]) -> Json:
     if "new" in group:
         result["baselineState"] = "new" if group["new"] else "unchanged"
     return result
-
-
-def location(member: Json, bases: dict[str, str]) -> Json:
-    artifact = {"uri": quote(member["path"]), "uriBaseId": bases[member["repo"]]}
-    region = {"startLine": member["start_line"], "endLine": member["end_line"]}
-    return {"physicalLocation": {"artifactLocation": artifact, "region": region}}
-
-
-def message(text: str) -> Json:
-    """In a SARIF message, brackets make links and braces make placeholders."""
-    plain = re.sub(r"[\\\[\]]", r"\\\g<0>", wording.printable(text))
-    return {"text": plain.replace("{", "{{").replace("}", "}}")}

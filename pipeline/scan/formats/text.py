@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from brakeline.escaping import printable
+from brakeline.pipeline.reports.wording import Json, verdict
 from brakeline.pipeline.scan.formats import wording
-from brakeline.pipeline.scan.formats.wording import Json, printable
 
 _GROUPS = 20
 _MEMBERS = 8
@@ -28,7 +29,7 @@ def _lines(report: Json) -> Iterator[str]:
     if len(skipped) <= _SKIPS:
         yield from (f"   {wording.where(report, skip)}: {skip['reason']}" for skip in skipped)
     yield f"{wording.headline(report)}."
-    yield from map(wording.verdict, report["gates"])
+    yield from map(verdict, report["gates"])
 
 
 def _group(report: Json, group: Json) -> Iterator[str]:

@@ -1,21 +1,8 @@
 """Sentences that every format says the same way."""
 
-import re
 from collections import Counter
-from typing import Any
 
-Json = dict[str, Any]
-
-# Control characters would drive a terminal, and the bidirectional ones reorder what a reader sees.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
-def counted(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
+from brakeline.pipeline.reports.wording import Json, counted
 
 
 def headline(report: Json) -> str:
@@ -66,10 +53,6 @@ def caveats(report: Json) -> list[str]:
     if len(report["groups"]) < summary["groups"]:
         notes.append(f"The report lists only the {len(report['groups']):,} largest groups.")
     return notes
-
-
-def verdict(gate: Json) -> str:
-    return f"Gate {'passed' if gate['passed'] else 'FAILED'}: {gate['message']}."
 
 
 def leading(report: Json, count: int) -> list[Json]:

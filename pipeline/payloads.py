@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from brakeline.errors import InvalidInput
@@ -21,6 +21,21 @@ class Checking:
     at_submit: bool
     remote: bool = False  # the request came over the network, so it may name nothing on this machine
     local: bool = False  # set by a validator whose value is a path: the job then runs only on this machine
+
+
+class KnownKeys(BaseModel):
+    """Refuses an unknown key with the list of valid ones, which pydantic's own refusal lacks."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_known_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict) and (unknown := sorted(given.keys() - cls.model_fields.keys())):
+            raise InvalidInput(
+                f"unknown key {unknown[0]!r}; the valid ones are {', '.join(cls.model_fields)}"
+            )
+        return given
 
 
 def _validate(model: type[BaseModel], stored: str, checking: Checking, pipeline: str) -> BaseModel:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from brakeline.api.jobs import moment
+from brakeline.api.jobs import moment, plain
 from brakeline.api.repos import Repo
 from brakeline.errors import NotFound
 from brakeline.ledger import repositories, scan_history
@@ -40,7 +40,7 @@ class Scan:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"scanned_at": self.scanned_at.isoformat()}
+        return asdict(self, dict_factory=plain)
 
 
 def _shown(repo: Repo, last: Scan | None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Literal
 
-from brakeline.api.jobs import Receipt, moment
+from brakeline.api.jobs import Receipt, moment, plain
 from brakeline.errors import InvalidInput, NotFound, Refuse
 from brakeline.ledger import items, repositories
 from brakeline.ledger.strikes import Board, Hold
@@ -21,14 +21,6 @@ from brakeline.settings import settings
 
 _LONGEST_KEY = 200
 _STATES = {None: None, "done": False, "verified": True}
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _plain(each) for name, each in value.items()}
-    if isinstance(value, list):
-        return [_plain(each) for each in value]
-    return value.isoformat() if isinstance(value, datetime) else value
 
 
 @dataclass(frozen=True)
@@ -76,7 +68,7 @@ class Check:
         return self.status == Status.FAILED
 
     def to_dict(self) -> dict[str, Any]:
-        return dict(_plain(asdict(self)), is_strike=self.is_strike)
+        return asdict(self, dict_factory=plain) | {"is_strike": self.is_strike}
 
 
 @dataclass(frozen=True)
@@ -126,8 +118,8 @@ class Item:
 
     def to_dict(self, detail: bool = True) -> dict[str, Any]:
         """Plain JSON. Without `detail`, nothing more is read from the ledger."""
-        plain = {each.name: _plain(getattr(self, each.name)) for each in fields(self) if each.name != "_id"}
-        return plain | {"checks": [check.to_dict() for check in self.checks]} if detail else plain
+        own = plain((each.name, getattr(self, each.name)) for each in fields(self) if each.name != "_id")
+        return own | {"checks": [check.to_dict() for check in self.checks]} if detail else own
 
 
 def _checked(name: str, what: str = "an item's key") -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -28,6 +28,11 @@ _warned: set[str] = set()
 
 def moment(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+def plain(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """With times in ISO 8601. As the `dict_factory` of `asdict`, it reaches nested dataclasses too."""
+    return {name: value.isoformat() if isinstance(value, datetime) else value for name, value in fields}
 
 
 def warn_once(text: str) -> None:
@@ -204,16 +209,10 @@ class Job:
         fields |= {"cap": self._row.cap, "breaker": BREAKER}
         if detail:
             fields |= {name: getattr(self, name) for name in ("waiting_for", "progress", "payload", "result")}
-            fields["receipts"] = [_plain(asdict(receipt)) for receipt in self.receipts]
+            fields["receipts"] = [asdict(receipt, dict_factory=plain) for receipt in self.receipts]
         if detail and children:
             fields["children"] = [child.to_dict(detail=False) for child in self.children]
-        return _plain(fields)
-
-
-def _plain(fields: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: value.isoformat() if isinstance(value, datetime) else value for name, value in fields.items()
-    }
+        return plain(fields.items())
 
 
 def poll(

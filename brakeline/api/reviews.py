@@ -3,8 +3,8 @@
 from collections.abc import Container
 from typing import Any
 
-from brakeline.api.jobs import Job, get
-from brakeline.errors import InvalidInput, NotFound
+from brakeline.api.reports import job_of, result_of
+from brakeline.errors import NotFound
 from brakeline.ledger import reviews
 from brakeline.pipeline.review.change import Change
 from brakeline.pipeline.review.formats import render
@@ -27,11 +27,7 @@ def review_report(job_id: str, format: str = "text") -> str:
 
 
 def review_result(job_id: str) -> Json:
-    job = _review(job_id)
-    if job.status != "succeeded":
-        raise InvalidInput(f"{job.id} has no report: it is {job.status}; see `brakeline jobs show {job.id}`")
-    result: Json = job.result
-    return result
+    return result_of("review", job_id)
 
 
 def review_diff(job_id: str) -> str:
@@ -39,7 +35,7 @@ def review_diff(job_id: str) -> str:
 
     A file that was left out has its heading and no hunks.
     """
-    return "".join(file.unified() for file in Change.load(_review(job_id).id).files)
+    return "".join(file.unified() for file in Change.load(job_of("review", job_id).id).files)
 
 
 def review_files(job_id: str, hunks_of: Container[str] | None = None) -> list[Json]:
@@ -51,7 +47,7 @@ def review_files(job_id: str, hunks_of: Container[str] | None = None) -> list[Js
     it has been `dismissed` since. `length` counts a file's lines of diff.
     With `hunks_of`, only those paths get their hunks.
     """
-    job = _review(job_id)
+    job = job_of("review", job_id)
     change = Change.load(job.id)
     dismissed = reviews.dismissed(change.repo_key)
     findings: dict[str, list[Json]] = {}
@@ -78,13 +74,6 @@ def dismiss_finding(job_id: str, finding_id: str) -> None:
 def restore_finding(job_id: str, finding_id: str) -> None:
     """Undo `dismiss_finding`."""
     reviews.restore(_repo_of(job_id, finding_id), finding_id)
-
-
-def _review(job_id: str) -> Job:
-    job = get(job_id)
-    if job.pipeline != "review":
-        raise InvalidInput(f"{job.id} is a job of the pipeline {job.pipeline!r}, not a review")
-    return job
 
 
 def _repo_of(job_id: str, finding_id: str) -> str:

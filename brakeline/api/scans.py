@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from brakeline.api.jobs import get
-from brakeline.errors import InvalidInput
+from brakeline.api.reports import result_of
 from brakeline.ledger import fingerprints
 from brakeline.pipeline.scan.formats import render
 from brakeline.pipeline.scan.limits import MIB
@@ -16,13 +15,7 @@ def scan_report(job_id: str, format: str = "text") -> str:
 
 
 def scan_result(job_id: str) -> dict[str, Any]:
-    job = get(job_id)
-    if job.pipeline != "scan":
-        raise InvalidInput(f"{job.id} is a job of the pipeline {job.pipeline!r}, not a scan")
-    if job.status != "succeeded":
-        raise InvalidInput(f"{job.id} has no report: it is {job.status}; see `brakeline jobs show {job.id}`")
-    result: dict[str, Any] = job.result
-    return result
+    return result_of("scan", job_id)
 
 
 def cache_status() -> dict[str, int]:

@@ -1,10 +1,11 @@
 """What a review can be asked for: in its payload, and under `[review]` in brakeline.toml."""
 
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from brakeline.errors import InvalidInput
+from brakeline.pipeline.payloads import KnownKeys
 from brakeline.pipeline.repository import RefField, RepositoryField
 from brakeline.pipeline.review.github import addresses
 from brakeline.pipeline.scan import limits as scan_limits
@@ -17,17 +18,8 @@ Patterns = Annotated[list[Annotated[str, AfterValidator(checked_pattern)]], Fiel
 Label = Annotated[str, Field(min_length=1, max_length=50)]
 
 
-class _Strict(BaseModel):
+class _Strict(KnownKeys):
     model_config = ConfigDict(strict=True, extra="forbid", hide_input_in_errors=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _only_known_keys(cls, given: Any) -> Any:
-        if isinstance(given, dict) and (unknown := sorted(given.keys() - cls.model_fields.keys())):
-            raise InvalidInput(
-                f"unknown key {unknown[0]!r}; the valid ones are {', '.join(cls.model_fields)}"
-            )
-        return given
 
 
 class Analyser(_Strict):
@@ -35,7 +27,7 @@ class Analyser(_Strict):
     command: str = Field(min_length=1, max_length=10_000)
     output: str | None = Field(default=None, min_length=1, max_length=500)
     """The file that the command writes its SARIF to. By default, standard output."""
-    paths: Patterns = []
+    paths: Patterns = Field(default=[])
     """It runs only if one of these changed. By default, always."""
     severity: Severity | None = None
     """For all its results, in place of their own levels."""
@@ -50,7 +42,7 @@ class Labels(_Strict):
 
 
 class Config(_Strict):
-    skip: Patterns = []
+    skip: Patterns = Field(default=[])
     max_files: int = Field(default=500, ge=1, le=5_000)
     max_lines: int = Field(default=20_000, ge=1, le=200_000)
     max_file_lines: int = Field(default=3_000, ge=1, le=200_000)

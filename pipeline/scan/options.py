@@ -1,12 +1,13 @@
 """What a scan can be asked for: in its payload, or under `[scan]` in brakeline.toml."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import pathspec
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
 from brakeline.errors import InvalidInput
 from brakeline.ledger import repositories
+from brakeline.pipeline.payloads import KnownKeys
 from brakeline.pipeline.repository import RefField, RepositoryField, as_submitted
 from brakeline.pipeline.scan import limits
 
@@ -43,21 +44,12 @@ class Options(BaseModel):
         return Options(**merged)
 
 
-class ScanPayload(Options):
+class ScanPayload(Options, KnownKeys):
     repos: list[RepositoryField] = Field(default=[], max_length=limits.REPOSITORIES)
     group: str | None = None
     """Its enabled repositories are added to `repos` at submit."""
     ref: RefField | None = None
     refresh: bool = False
-
-    @model_validator(mode="before")
-    @classmethod
-    def _only_known_keys(cls, given: Any) -> Any:
-        if isinstance(given, dict) and (unknown := sorted(given.keys() - cls.model_fields.keys())):
-            raise InvalidInput(
-                f"unknown key {unknown[0]!r}; the valid ones are {', '.join(cls.model_fields)}"
-            )
-        return given
 
     @model_validator(mode="after")
     def _with_the_group(self, info: ValidationInfo) -> Self:

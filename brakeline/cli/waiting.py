@@ -1,5 +1,6 @@
 """Runs a job for a command that waits for it, and turns its ending into an exit code."""
 
+import logging
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from brakeline.api.jobs import Job
 from brakeline.api.running import run_watching
 from brakeline.cli import JOB_FAILED, REFUSED
 from brakeline.cli.text import printable
+from brakeline.ledger import endings
 from brakeline.ledger.words import Reason, Status
 
 INTERRUPTED = 130
@@ -80,6 +82,12 @@ def run_to_end(pipeline: str, payload: Any, **options: Any) -> Job:
         return run_watching(pipeline, payload, draw, **options)
 
 
+def _is_no_refusal(record: logging.LogRecord) -> bool:
+    return getattr(record, "reason", None) != Reason.REFUSED
+
+
 def run_with_progress(pipeline: str, payload: Any, **options: Any) -> Job:
     """The job, once it has succeeded. Any other ending is reported, and ends the command."""
+    # The worker that this command brings inherits the filter, so a mistyped path or ref is told once.
+    endings.log.addFilter(_is_no_refusal)
     return exit_unless_succeeded(run_to_end(pipeline, payload, **options))

@@ -31,7 +31,8 @@ def suggest(
     elif len(paths) > 1:
         folder = posixpath.commonpath([posixpath.dirname(path) for path in paths])
         kind, place = "shared_module", f"{folder or '.'}/"
-        text = f"Move the shared code to a module in {place} and import it from the {len(paths)} files."
+        where = f"in {place}" if folder else "at the root"
+        text = f"Move the shared code to a module {where} and import it from the {len(paths)} files."
     else:
         kind, place = "local_helper", paths[0]
         text = f"Extract one helper in {place} and call it from the {len(members)} places."

@@ -144,6 +144,7 @@ def test_a_missing_path_or_ref_fails_once_by_name(site, repo, arguments):
     assert "Traceback" not in done.stderr
     [job] = brakeline.list_jobs()
     assert [receipt.outcome for receipt in job.receipts] == ["refused"]
+    assert done.stderr.count(job.error) == 1
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from playwright.sync_api import expect, sync_playwright
 import brakeline
 from brakeline.ledger.alerts import item_page, job_page
 from tests.pipeline.review.driving import branch, reviewed
-from tests.pipeline.review.stand_in import Answer, StandIn
 from tests.pipeline.scan.samples import FETCH, TOTALS
 from tests.support.servers import program
+from tests.support.stand_in import Answer, StandIn
 from tests.support.waiting import PATIENCE, until
 from tests.web.serving import FAILING, IMPORTS, TOKEN, failed, serving
 

@@ -23,7 +23,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from brakeline.testing import GitRepo
-from tests.pipeline.review.stand_in import Answer, StandIn
+from tests.support.stand_in import Answer, StandIn
 
 TOKEN, SECRET, APP_ID = "ghp_standin4a7c19e2b6", "a-webhook-secret", "4711"
 PERSON, BOT = {"login": "maintainer", "type": "User"}, {"login": "brakeline-test[bot]", "type": "Bot"}

@@ -5,7 +5,7 @@ import re
 
 import jsonschema
 
-from tests.pipeline.review.stand_in import Answer, StandIn
+from tests.support.stand_in import Answer, StandIn
 
 KEY = "sk-test-0f3a9c1d7b"
 _PARAMETERS = {"model", "messages", "max_tokens", "max_completion_tokens", "response_format", "temperature"}

@@ -8,7 +8,7 @@ from brakeline import InvalidInput, Later, Refuse
 from brakeline.pipeline.review.github import addresses
 from brakeline.pipeline.review.github.client import GitHub, Unavailable, git_token
 from tests.pipeline.review.github_stand_in import TOKEN, refusal
-from tests.pipeline.review.stand_in import Answer
+from tests.support.stand_in import Answer
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from brakeline.pipeline.review.github.posting import _TRIALS
 from tests.pipeline.review.driving import RUFF, deliver, finished, jobs_of, reasons, register
 from tests.pipeline.review.github_stand_in import BOT, PERSON, TOKEN, refusal
 from tests.pipeline.review.model_stand_in import claim, error, findings
-from tests.pipeline.review.stand_in import Answer
 from tests.pipeline.scan.samples import TOTALS
+from tests.support.stand_in import Answer
 from tests.support.waiting import until
 
 LABELS = '[review]\nlabels = {clean = "looks/fine", findings = "needs work"}\n'

@@ -18,9 +18,9 @@ from brakeline.ledger.words import Reason, Status
 from brakeline.pipeline.upkeep import alert_round, delivery
 from brakeline.pipeline.verify.sweep import one_round as sweep_round
 from tests.ledger import steps
-from tests.pipeline.review.stand_in import Answer, StandIn
 from tests.pipeline.scan.samples import FETCH, TOTALS
 from tests.pipeline.verify import checks
+from tests.support.stand_in import Answer, StandIn
 from tests.support.waiting import PATIENCE, until
 from tests.web.serving import IMPORTS, failed, fanned_out, run_once
 

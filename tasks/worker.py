@@ -1,11 +1,13 @@
 """The Celery worker, however it is started: `brakeline worker`, `celery worker` or a one-shot."""
 
 import gc
+import importlib
 import logging
 import multiprocessing
 import os
 import signal
 import socket
+import sys
 import warnings
 from contextlib import suppress
 from typing import Any
@@ -78,6 +80,8 @@ class Worker(worker.Worker):
 
     def _configure(self, embedded: bool) -> None:
         billiard.set_start_method("fork", force=True)  # the pool inherits pipelines that no import would find
+        if "cffi" in sys.modules:  # billiard then loads its C parser in each pool process, at 45 ms a time
+            importlib.import_module("cffi.cparser")
         Pool.Pool.station = self.station
         for name in ("multiprocessing", "celery.worker.request"):
             logging.getLogger(name).addFilter(_is_not_about_a_lost_process)

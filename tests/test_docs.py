@@ -27,7 +27,9 @@ def test_the_readmes_pipeline_prints_what_it_says(site, python):
 def test_the_pipeline_guide_runs_from_top_to_bottom(site, python):
     (site.folder / "conftest.py").write_text('pytest_plugins = ["brakeline.testing"]')
     (site.folder / "test_guide.py").write_text(python_in("docs/pipelines.md"))
-    assert "1 passed" in site.call([python, "-m", "pytest", "test_guide.py"]).stdout
+    assert (
+        "1 passed" in site.call([python, "-m", "pytest", "--disable-plugin-autoload", "test_guide.py"]).stdout
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from brakeline.api.items import Item
-from brakeline.api.jobs import Job, Receipt, get
+from brakeline.api.jobs import Job, Receipt, checked_status, get
 from brakeline.errors import InvalidInput, NotFound
 from brakeline.ledger import browsing, policy, roster
 from brakeline.ledger.brakes import BREAKER
@@ -65,12 +65,10 @@ def find_jobs(
     limit: int = 50,
 ) -> Page:
     """The newest first. `search` is a part of an id, or any attempt's spelling of one."""
-    if status and status not in set(Status):
-        raise InvalidInput(f"there is no status {status!r}; use one of: {', '.join(Status)}")
     limit, search = bounds.count("limit", limit, 1, PAGE_LIMIT), _filter("search", search)
     wanted = browsing.Wanted(
         _filter("pipeline", pipeline),
-        Status(status) if status else None,
+        checked_status(status or None),
         search,
         _filter("parent", parent),
         children,

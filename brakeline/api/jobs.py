@@ -242,14 +242,19 @@ def get(job_id: str) -> Job:
     return Job(queries.state(ids.original(str(job_id))))
 
 
+def checked_status(status: str | None) -> Status | None:
+    if status is not None and status not in set(Status):
+        raise InvalidInput(f"there is no status {status!r}; use one of: {', '.join(Status)}")
+    return None if status is None else Status(status)
+
+
 def list_jobs(
     *, pipeline: str | None = None, status: str | None = None, children: bool = False, limit: int = 50
 ) -> list[Job]:
     """The newest jobs first."""
-    if status is not None and status not in set(Status):
-        raise InvalidInput(f"there is no status {status!r}; use one of: {', '.join(Status)}")
+    wanted = checked_status(status)
     if not 1 <= limit <= 100_000:
         raise InvalidInput(f"limit must be from 1 to 100,000, not {limit}")
     if pipeline is not None and not pipeline.isprintable():
         raise InvalidInput(f"{pipeline!r} cannot be a pipeline's name")
-    return [Job(row) for row in queries.newest(pipeline, Status(status) if status else None, children, limit)]
+    return [Job(row) for row in queries.newest(pipeline, wanted, children, limit)]

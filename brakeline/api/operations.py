@@ -28,6 +28,13 @@ def _iso(seconds: float | None) -> str | None:
     return found.isoformat() if (found := moment(seconds)) else None
 
 
+def overdue(found: dict[str, Any]) -> list[str]:
+    """The periodic entries that a `status()` shows to have missed a round."""
+    # The sweep is overdue by its heartbeat too, since a tick also counts when its round fails.
+    names = {each["name"] for each in found["periodic"] if each["overdue"]}
+    return sorted(names | ({"sweep"} if found["sweep"]["overdue"] else set()))
+
+
 def _broker_is_up() -> bool:
     try:
         publisher.depths("brakeline")

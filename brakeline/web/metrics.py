@@ -77,8 +77,8 @@ def _installation() -> Iterator[Metric]:
     yield _gauge("oldest_waiting_seconds", "How long the oldest due job has been due.", waited)
     ticks = {each["name"]: _seconds(each["last_at"]) for each in status["periodic"]}
     yield _gauge("periodic_last_timestamp_seconds", "When it last had a round.", ticks, "entry")
-    overdue = {each["name"]: each["overdue"] for each in status["periodic"]}
-    overdue["sweep"] |= status["sweep"]["overdue"]
+    late = operations.overdue(status)
+    overdue = {each["name"]: each["name"] in late for each in status["periodic"]}
     yield _gauge("periodic_overdue", "1 if it has missed its round.", overdue, "entry")
     yield _gauge("items", "Items on the sweep's board.", items.count_items(), "state")
     cache = scans.cache_status()

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from brakeline.errors import BrakelineError, InvalidInput, Refuse
-from brakeline.pipeline.git.locations import SCHEMES
+from brakeline.pipeline.git.locations import SCHEMES, is_unencrypted
 from brakeline.redaction import redact
 from brakeline.settings import Credential, settings
 
@@ -102,7 +102,7 @@ def login(url: str, credential: str | None) -> dict[str, str]:
         return {"GIT_SSH_COMMAND": f"{_ssh()} -o IdentitiesOnly=yes -i {shlex.quote(str(held.ssh_key))}"}
     if held.token is None:
         raise InvalidInput(f"the credential {credential!r} has no token, which {url} needs")
-    if parts.scheme == "http" and parts.hostname not in ("localhost", "127.0.0.1", "::1"):
+    if is_unencrypted(url):
         raise InvalidInput(f"a token is not sent unencrypted to {url}; use https://")
     # The empty helper drops the user's own, one of which might save the token to disk. Ours answers for
     # this host alone, so a redirect gets nothing.

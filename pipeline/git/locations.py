@@ -23,6 +23,12 @@ def is_local(location: str) -> bool:
     return not is_url(location) or location.startswith("file://")
 
 
+def is_unencrypted(url: str) -> bool:
+    """Whether a token that is sent there would cross a network in the clear."""
+    parts = urlsplit(url)
+    return parts.scheme == "http" and parts.hostname not in ("localhost", "127.0.0.1", "::1")
+
+
 def checked_location(location: str) -> str:
     """The location as it is stored: a URL that holds no secret, or an absolute path."""
     if not location.strip() or "\0" in location:

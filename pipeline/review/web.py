@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from brakeline.errors import InvalidInput
+from brakeline.pipeline.git.locations import is_unencrypted
 
 LONGEST_WAIT = 3_700  # GitHub's limits reset hourly
 
@@ -16,7 +17,7 @@ def checked_url(variable: str, url: str, *, with_secret: bool) -> str:
         valid = False
     if not valid or "@" in parts.netloc or parts.query:
         raise InvalidInput(f"{variable} must be an http:// or https:// URL, with no login or query in it")
-    if with_secret and parts.scheme == "http" and parts.hostname not in ("localhost", "127.0.0.1", "::1"):
+    if with_secret and is_unencrypted(url):
         raise InvalidInput(f"a token is not sent unencrypted, so {variable} must start with https://")
     return url.rstrip("/")
 

@@ -10,13 +10,12 @@ from brakeline.cli.text import AsJson, show, show_json, table, when
 
 
 def _problems(found: dict[str, Any]) -> list[str]:
-    # The sweep is overdue by its heartbeat too, since a tick also counts when its round fails.
-    overdue = {each["name"] for each in found["periodic"] if each["overdue"]}
-    overdue |= {"sweep"} if found["sweep"]["overdue"] else set()
+    from brakeline.api.operations import overdue
+
     return [
         *([] if found["broker_up"] else ["the broker is unreachable; jobs wait in the ledger"]),
         *(f"queue {each['queue']} has {each['jobs']} unserved: {each['why']}" for each in found["unserved"]),
-        *(f"{name} is overdue; is beat running?" for name in sorted(overdue)),
+        *(f"{name} is overdue; is beat running?" for name in overdue(found)),
     ]
 
 

@@ -15,7 +15,6 @@ _LISTED = 5
 @router.get("/")
 def overview(request: Request) -> Response:
     status, census = operations.status(), figures.census()
-    overdue = {each["name"] for each in status["periodic"] if each["overdue"]}
     failure_count, failures = figures.open_failures(_LISTED)
     last_counts, _ = figures.on_last_attempt()
     columns, top = charts.columns(figures.outcomes(periods=24, seconds=3600))
@@ -23,7 +22,7 @@ def overview(request: Request) -> Response:
         request,
         "overview.html",
         status=status,
-        overdue=sorted(overdue | ({"sweep"} if status["sweep"]["overdue"] else set())),
+        overdue=operations.overdue(status),
         failures=failures,
         failure_count=failure_count,
         most_counted=figures.MOST_COUNTED,

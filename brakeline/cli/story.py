@@ -9,7 +9,7 @@ from brakeline.ledger.words import Reason, Status
 
 _FAILED_CHILDREN = 3
 _NEXT_STEP = {
-    Reason.REFUSED: "A permanent error is not retried. Fix the cause, then `brakeline jobs rerun`.",
+    Reason.REFUSED: "A refusal is not retried. Fix the cause, then `brakeline jobs retry` or `rerun`.",
     Reason.RETRIES_EXHAUSTED: "It used every attempt. Fix the cause, then `brakeline jobs retry` or `rerun`.",
     Reason.CIRCUIT_BREAKER: "The breaker overrode its cap. Fix the cause, then `brakeline jobs rerun`.",
     Reason.CHILD_FAILED: "Fix the child's cause; `brakeline jobs retry` then runs only unfinished children.",

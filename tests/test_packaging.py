@@ -84,3 +84,4 @@ def test_import_and_help_load_nothing_heavy(site):
     loaded = set(site.call([sys.executable, "-c", program]).stdout.split())
     assert not loaded & {"celery", "sqlalchemy", "pydantic", "numpy", "tree_sitter", "fastapi", "httpx"}
     assert "scan" in site.cli("--help").stdout
+    assert site.cli("--version").stdout.startswith("brakeline 0.")

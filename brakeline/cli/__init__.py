@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
@@ -12,9 +13,26 @@ from brakeline.errors import BrakelineError, InvalidInput
 GATE_FAILED, REFUSED, JOB_FAILED = 1, 2, 3
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"brakeline {version('brakeline')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def build() -> typer.Typer:
     app = typer.Typer(
         help="Multi-phase jobs on Celery that always end, are never lost, and leave a receipt for every run.",
+        callback=_options,
         no_args_is_help=True,
         add_completion=False,
         rich_markup_mode=None,

@@ -99,7 +99,9 @@ def _revive(tx: Transaction, job: JobRow) -> list[JobRow]:
                 f"{job.id} has had {BREAKER} attempts, where the circuit breaker stops every job; "
                 f"fix the cause and rerun {job.root_id}"
             )
-        budget = {"attempt": job.attempt + 1, "cap": job.attempt + 1}
+        # A parent did not spend its own budget on its child's failure, so its later phases keep the rest.
+        kept = job.cap if job.reason == Reason.CHILD_FAILED else 0
+        budget = {"attempt": job.attempt + 1, "cap": max(kept, job.attempt + 1)}
     status = Status.QUEUED if job.fan is None else Status.WAITING
     tx.execute(update(jobs).where(jobs.c.id == job.id).values(status=status, due_at=NOW, **changes, **budget))
     if job.fan is not None:

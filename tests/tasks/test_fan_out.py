@@ -41,6 +41,7 @@ def test_retrying_a_parent_runs_only_the_children_that_did_not_succeed():
     assert [child.status for child in job.children] == ["succeeded", "failed"]
     assert job.retry().wait(PATIENCE).status == "succeeded"
     assert [len(runs(each.id)) for each in (job, *job.children)] == [1, 1, 4]
+    assert job.to_dict()["cap"] == 3
 
 
 def test_cancelling_a_parent_cancels_its_children():

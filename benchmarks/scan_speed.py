@@ -87,6 +87,7 @@ def summary(scratch: Path) -> dict[str, int]:
 
 
 def tiny(scratch: Path, rounds: int) -> None:
+    print("--help:", typical([measure(corpora.brakeline("--help")) for _ in range(rounds)]))
     repo = GitRepo(scratch / "tiny")
     repo.commit({f"{name}.py": _FUNCTION.format(n=1) for name in "ab"})
     print("two files, cold:", typical([scan(repo.path, scratch / "home", cold=True) for _ in range(rounds)]))

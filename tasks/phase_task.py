@@ -40,7 +40,7 @@ class PhaseTask(Task):
         run = Run(job.id, job.root_id, job.lease, self.phase.timeout, time.monotonic())
         here = executor.current(self.station)
         with logs.about(rows.log_fields(job)), here.supervised(run):
-            log.info("phase started")
+            log.debug("phase started")
             verdict = here.run(run, self.pipeline, self.phase, job)
             # The settle applies the retry cap and the breaker, so no caller can skip them.
             settled = through_outage(lambda: settling.settle(run.lease, verdict, here.log_tail()))

@@ -6,11 +6,14 @@ from sqlalchemy import ColumnElement, and_, bindparam, func, or_, select
 
 from brakeline.ledger import rows
 from brakeline.ledger.database import Transaction, reading
+from brakeline.ledger.prepared import Prepared
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables.engine import KEPT, jobs, receipts
 from brakeline.ledger.words import Status
+from brakeline.settings import settings
 
 _HAS_ENDED = select(jobs.c.ended_at).where(jobs.c.id == bindparam("job"))
+_HAS_ENDED_AT_ONCE = Prepared(_HAS_ENDED)
 
 
 def state(job_id: str) -> JobRow:
@@ -19,8 +22,12 @@ def state(job_id: str) -> JobRow:
 
 
 def has_ended(job_id: str) -> bool:
-    with reading() as tx:
-        found = tx.execute(_HAS_ENDED, {"job": job_id}).first()
+    """Whoever waits for a job asks this hundreds of times a second at first."""
+    if settings().embedded:
+        with reading() as tx:
+            found = tx.execute(_HAS_ENDED, {"job": job_id}).first()
+    else:
+        found = _HAS_ENDED_AT_ONCE.first({"job": job_id})
     return found is None or found.ended_at is not None
 
 

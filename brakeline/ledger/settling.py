@@ -108,7 +108,8 @@ def _finishing_at_once(**changes: Any) -> Prepared:
             finished_at=NOW, outcome=Outcome.OK.value, log=func.coalesce(bindparam("tail"), receipts.c.log)
         )
     )
-    return Prepared(select(moved).add_cte(closed.cte("closed")))
+    wanted = moved.c["id", "attempt", "cap", "step", "pipeline", "phase", "priority", "lane"]
+    return Prepared(select(*wanted).add_cte(closed.cte("closed")))
 
 
 _ADVANCE_AT_ONCE = _finishing_at_once(

@@ -90,7 +90,7 @@ class _Judge:
         if score >= 0.95 and variety >= noise.RICH_FUNCTION:
             return agreement >= _LEAST_AGREEMENT
         intact = Indel.normalized_similarity(ours.statements, theirs.statements)
-        # Fitted to planted copies and labelled samples; docs/figures-scan.md has the results on other code.
+        # Fitted to planted copies and labelled samples; docs/figures.md has the results on other code.
         likeness = 0.004 * min(50, variety - 25) + 1.5 * (score - self._least - 0.12) + 0.4 * (intact - 0.7)
         return agreement >= max(_LEAST_AGREEMENT, 0.78 - likeness)
 

@@ -7,6 +7,7 @@ from brakeline import beat_schedule
 from brakeline.api import sweeping
 from brakeline.api.jobs import moment
 from brakeline.ledger import backlog, database, policy, queries, roster, strikes, ticks
+from brakeline.ledger.messages import HOUSEKEEPING_LANE
 from brakeline.ledger.words import LIVE
 from brakeline.pipeline import submission
 from brakeline.settings import settings
@@ -37,7 +38,7 @@ def overdue(found: dict[str, Any]) -> list[str]:
 
 def _broker_is_up() -> bool:
     try:
-        publisher.depths("brakeline")
+        publisher.depths(HOUSEKEEPING_LANE)
     except publisher.BrokerDown:
         return False
     return True

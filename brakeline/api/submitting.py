@@ -8,7 +8,7 @@ from typing import Any
 
 from brakeline.api.jobs import Job, get, warn_unserved
 from brakeline.errors import InvalidInput
-from brakeline.ledger import backlog, commands, creation, roster, rows
+from brakeline.ledger import backlog, commands, creation, roster
 from brakeline.ledger.creation import NewJob
 from brakeline.ledger.database import reading, transaction
 from brakeline.ledger.messages import Message, lane_for
@@ -55,12 +55,14 @@ def store(new: NewJob) -> Job:
     policy = new.policy
     # A limit or a start time is the dispatcher's to apply.
     lane = None if policy.limited or new.run_at else lane_for(policy.queue, new.owner, new.machine)
-    row = None if new.supersede_key else creation.create_at_once(replace(new, lane=lane))
-    if row is None:
+    new = replace(new, lane=lane)
+    if new.supersede_key is None:
+        row = creation.create_at_once(new)
+    else:
         with transaction() as tx:
-            row = commands.submit(tx, replace(new, lane=lane))
-            if row is None:
-                return Job(rows.find(tx, new.id))
+            row = commands.submit(tx, new)
+    if row is None:
+        return get(new.id)
     if lane:
         publisher.publish(
             [Message(row.id, row.attempt, row.step, row.pipeline, row.phase, row.priority, lane)]

@@ -56,7 +56,14 @@ _OPEN_RECEIPT = insert(receipts).values(outcome=Outcome.RUNNING.value, started_a
 _TAKEN = _TAKE_LEASE.cte("taken")
 _OPENED = insert(receipts).from_select(
     ["job_id", "attempt", "phase", "worker", "outcome", "started_at"],
-    select(_TAKEN.c.id, _TAKEN.c.attempt, _TAKEN.c.phase, bindparam("worker"), literal("running"), NOW),
+    select(
+        _TAKEN.c.id,
+        _TAKEN.c.attempt,
+        _TAKEN.c.phase,
+        bindparam("worker"),
+        literal(Outcome.RUNNING.value),
+        NOW,
+    ),
 )
 _BOTH_AT_ONCE = Prepared(select(_TAKEN).add_cte(_OPENED.cte("opened")))
 _UNPUBLISH = update(jobs).where(*_THIS_STEP).values(lane=None)

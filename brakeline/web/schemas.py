@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
+from brakeline.api.jobs import Receipt
 from brakeline.ledger.strikes import Hold
-from brakeline.ledger.words import Outcome, Reason, Status
+from brakeline.ledger.words import Reason, Status
 
 Name = Annotated[str, Field(min_length=1, max_length=400)]
 
@@ -36,19 +37,6 @@ class NewItem(_Body):
 
 class Problem(BaseModel):
     detail: str
-
-
-class Receipt(BaseModel):
-    attempt: int
-    attempt_id: str
-    phase: str
-    outcome: Outcome
-    error: str | None
-    traceback: str | None
-    log: str | None
-    worker: str | None
-    started_at: datetime
-    finished_at: datetime | None
 
 
 class JobSummary(BaseModel):

@@ -234,7 +234,7 @@ def poll(
         elapsed = time.monotonic() - started
         if timeout is not None and elapsed >= timeout:
             raise TimeoutError(f"{job_id} has not ended after {timeout:g} s")
-        time.sleep(min(0.2, max(0.003, elapsed / 30)))
+        time.sleep(min(0.2, max(0.001, elapsed / 30)))
 
 
 def get(job_id: str) -> Job:

@@ -45,6 +45,13 @@ def is_read_only(error: BaseException) -> bool:
     return getattr(error, "pgcode", None) == "25006"
 
 
+def has_hung_up(connection: Any) -> bool:
+    """An idle connection is readable only when the server has closed it. A ping would cost a round trip."""
+    poller = select.poll()
+    poller.register(connection.fileno(), select.POLLIN)
+    return bool(poller.poll(0))
+
+
 def postgres_engine(address: str) -> Engine:
     try:
         url = make_url(address).set(drivername="postgresql+psycopg2")
@@ -74,10 +81,7 @@ def postgres_engine(address: str) -> Engine:
 
     @event.listens_for(engine, "checkout")
     def drop_if_closed(connection: Any, _record: object, _proxy: object) -> None:
-        # An idle connection is readable only when the server has hung up. A ping would cost a round trip.
-        poller = select.poll()
-        poller.register(connection.fileno(), select.POLLIN)
-        if poller.poll(0):
+        if has_hung_up(connection):
             raise DisconnectionError
         connection.autocommit = False  # whatever its last user chose
 

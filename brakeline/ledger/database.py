@@ -83,6 +83,7 @@ class _Database:
         self.engine: Engine | None = None
         self.checked = False
         self.inherited: list[object] = []
+        self._in_hand: Any = None
 
     def current(self) -> Engine:
         found = settings()
@@ -106,8 +107,39 @@ class _Database:
                 self.checked = True
             return engine
 
+    def borrow(self) -> Any:
+        """A connection for one bare statement: the last one's, since a checkout costs more than a claim."""
+        with self.lock:
+            engine = self.ready()
+            pooled, self._in_hand = self._in_hand, None
+        if pooled is not None:
+            if not connections.has_hung_up(pooled.driver_connection):
+                return pooled
+            pooled.invalidate()
+        try:
+            pooled = engine.raw_connection()
+        except (exc.TimeoutError, engine.dialect.loaded_dbapi.Error) as error:
+            raise _unavailable(error) from None
+        pooled.driver_connection.autocommit = True  # type: ignore[union-attr]
+        return pooled
+
+    def keep(self, pooled: Any) -> None:
+        """Hold on to a borrowed connection, unless another thread may be waiting for it."""
+        with self.lock:
+            if pooled._pool is self.engine.pool and pooled._pool.checkedout() == 1:  # type: ignore[union-attr]
+                self._in_hand = pooled
+                return
+        pooled.close()
+
+    def put_back(self) -> None:
+        with self.lock:
+            if self._in_hand is not None:
+                self._in_hand.close()
+                self._in_hand = None
+
     def close(self) -> None:
         with self.lock:
+            self.put_back()
             if self.engine is not None:
                 self.engine.dispose()
 
@@ -122,7 +154,9 @@ class _Database:
     def after_fork_in_child(self) -> None:
         self.lock = threading.RLock()
         if self.engine is not None:
-            self.inherited.append(self.engine.pool)  # the parent's sockets: neither used nor closed here
+            # The parent's sockets: neither used nor closed here.
+            self.inherited += [self.engine.pool, self._in_hand]
+            self._in_hand = None
             self.engine.dispose(close=False)
 
 
@@ -160,6 +194,7 @@ def _reporting_outages() -> Iterator[None]:
 def _begin(writes: bool) -> Iterator[Transaction]:
     with _reporting_outages():
         engine = _database.ready()
+        _database.put_back()
         is_sqlite = engine.dialect.name == "sqlite"
         with _database.lock if is_sqlite else nullcontext(), engine.begin() as connection:
             if is_sqlite:
@@ -185,14 +220,9 @@ def reading() -> AbstractContextManager[Transaction]:
 def bare_cursor() -> Iterator[tuple[Any, set[str]]]:
     """A psycopg2 cursor on which each statement commits, and the names prepared on its connection."""
     with _reporting_outages():
-        engine = _database.ready()
+        pooled = _database.borrow()
+    connection = pooled.driver_connection
     try:
-        pooled = engine.raw_connection()
-    except (exc.TimeoutError, engine.dialect.loaded_dbapi.Error) as error:
-        raise _unavailable(error) from None
-    connection: Any = pooled.driver_connection
-    try:
-        connection.autocommit = True
         yield connection.cursor(), pooled.info.setdefault("prepared", set())
     except BaseException as error:
         is_outage = isinstance(error, connection.OperationalError) or connection.closed
@@ -200,8 +230,7 @@ def bare_cursor() -> Iterator[tuple[Any, set[str]]]:
         if (is_outage or connections.is_read_only(error)) and isinstance(error, Exception):
             raise _unavailable(error) from None
         raise
-    finally:
-        pooled.close()
+    _database.keep(pooled)
 
 
 def connect(count: int = 1) -> None:

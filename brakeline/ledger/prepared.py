@@ -22,15 +22,15 @@ _TRIES = 4
 
 class Prepared:
     def __init__(self, statement: TypedReturnsRows[*tuple[Any, ...]]) -> None:
-        self._statement = statement
+        self.statement = statement
 
     @cached_property
     def _compiled(self) -> tuple[str, str, dict[str, Any], Any]:
         """Its name, its SQL, its parameters' defaults in order, and the type of its row."""
-        compiled: Any = self._statement.compile(dialect=postgresql.dialect(paramstyle="numeric_dollar"))  # type: ignore[no-untyped-call]
+        compiled: Any = self.statement.compile(dialect=postgresql.dialect(paramstyle="numeric_dollar"))  # type: ignore[no-untyped-call]
         name = "brakeline_" + hashlib.blake2b(compiled.string.encode(), digest_size=8).hexdigest()
         defaults = {key: compiled.binds[key].value for key in compiled.positiontup}
-        row = namedtuple("row", self._statement.exported_columns.keys())  # type: ignore[misc]
+        row = namedtuple("row", self.statement.exported_columns.keys())  # type: ignore[misc]
         return name, compiled.string, defaults, row
 
     def first(self, parameters: Mapping[str, Any]) -> JobRow | None:

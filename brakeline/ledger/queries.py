@@ -12,22 +12,24 @@ from brakeline.ledger.tables.engine import KEPT, jobs, receipts
 from brakeline.ledger.words import Status
 from brakeline.settings import settings
 
-_HAS_ENDED = select(jobs.c.ended_at).where(jobs.c.id == bindparam("job"))
-_HAS_ENDED_AT_ONCE = Prepared(_HAS_ENDED)
+_ENDED_AT = Prepared(select(jobs.c.ended_at).where(jobs.c.id == bindparam("job")))
+_STATE = Prepared(rows.BY_ID)
+
+
+def _read(query: Prepared, job_id: str) -> JobRow | None:
+    if not settings().embedded:
+        return query.first({"job": job_id})
+    with reading() as tx:
+        return tx.execute(query.statement, {"job": job_id}).first()
 
 
 def state(job_id: str) -> JobRow:
-    with reading() as tx:
-        return rows.find(tx, job_id)
+    return rows.existing(job_id, _read(_STATE, job_id) if job_id.isprintable() else None)
 
 
 def has_ended(job_id: str) -> bool:
     """Whoever waits for a job asks this hundreds of times a second at first."""
-    if settings().embedded:
-        with reading() as tx:
-            found = tx.execute(_HAS_ENDED, {"job": job_id}).first()
-    else:
-        found = _HAS_ENDED_AT_ONCE.first({"job": job_id})
+    found = _read(_ENDED_AT, job_id)
     return found is None or found.ended_at is not None
 
 

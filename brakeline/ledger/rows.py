@@ -16,8 +16,8 @@ JobRow: TypeAlias = Row[*tuple[Any, ...]]
 STATE = [column for column in jobs.c if column.name not in ("payload", "carry", "failures", "data")]
 LIVE = jobs.c.ended_at.is_(None)
 
-_BY_ID = select(*STATE).where(jobs.c.id == bindparam("job"))
-_LOCKED = _BY_ID.with_for_update(key_share=True)
+BY_ID = select(*STATE).where(jobs.c.id == bindparam("job"))
+_LOCKED = BY_ID.with_for_update(key_share=True)
 
 
 def has_status(status: Status) -> ColumnElement[bool]:
@@ -25,11 +25,14 @@ def has_status(status: Status) -> ColumnElement[bool]:
     return jobs.c.status == literal_column(f"'{status.value}'")
 
 
-def find(tx: Transaction, job_id: str) -> JobRow:
-    row = tx.execute(_BY_ID, {"job": job_id}).first() if job_id.isprintable() else None
+def existing(job_id: str, row: JobRow | None) -> JobRow:
     if row is None:
         raise NotFound(f"there is no job {job_id!r}")
     return row
+
+
+def find(tx: Transaction, job_id: str) -> JobRow:
+    return existing(job_id, tx.execute(BY_ID, {"job": job_id}).first() if job_id.isprintable() else None)
 
 
 def lock(tx: Transaction, job_id: str) -> JobRow:

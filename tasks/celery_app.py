@@ -67,7 +67,6 @@ def _broker(chosen: Settings) -> dict[str, Any]:
         folder = {"folder": str(chosen.home / "broker"), "polling_interval": 0.05}
         return {"broker_transport": FILE_TRANSPORT, "broker_transport_options": folder}
     return {
-        "worker_disable_prefetch": True,
         "broker_transport_options": {
             # Without these, a paused Redis blocks a submit for ever.
             "socket_timeout": 2,

@@ -20,6 +20,8 @@ class Consumer(consumer.Consumer):
 
     def register_with_event_loop(self, hub: Any) -> None:
         super().register_with_event_loop(hub)
+        self.controller.station.intake.govern(self)
+        self.event_dispatcher.buffer_limit = 300  # a busy worker would fill the default many times a tick
         hub.call_repeatedly(0.1, self._tick)  # the loop also sees SIGTERM only when it wakes
 
     def _tick(self) -> None:

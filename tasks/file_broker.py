@@ -52,14 +52,6 @@ def _write(path: Path, text: str, hold: bool = False) -> IO[str]:
 class QoS(virtual.QoS):
     restore_at_shutdown = False
 
-    def can_consume(self) -> bool:
-        """A worker takes a task only into a free slot, so none waits behind a long phase."""
-        if not self.prefetch_count:
-            return True
-        from celery.worker import state
-
-        return state.should_stop is None and len(state.reserved_requests) < self.prefetch_count
-
 
 class Channel(garbage.DropsGarbage, virtual.Channel):
     supports_fanout = True

@@ -42,6 +42,9 @@ class PhaseTask(Task):
         with logs.about(rows.log_fields(job)), here.supervised(run):
             log.debug("phase started")
             verdict = here.run(run, self.pipeline, self.phase, job)
+            # At a higher priority, the message that the slot should take next may be this job's own.
+            if job.priority == 0 and not settings().embedded:
+                self.station.intake.phase_is_over(self.request.id)
             # The settle applies the retry cap and the breaker, so no caller can skip them.
             settled = through_outage(lambda: settling.settle(run.lease, verdict, here.log_tail()))
             if settled is None:

@@ -17,6 +17,22 @@ _LAST_WORDS = 0.5
 class _Processes(asynpool.AsynPool):
     station: Station
 
+    def _create_write_handlers(self, hub: Any) -> None:
+        """Hand a task to an idle process at once. Celery first asks, every turn, which pipes take a write."""
+        super()._create_write_handlers(hub)
+        enqueue, watch_pipes = self._quick_put, self.on_poll_start  # type: ignore[has-type]
+
+        def hand_over(task: Any) -> None:
+            enqueue(task)
+            if idle := self._all_inqueues - self._busy_workers - self._active_writes:
+                hub.consolidate_callback([min(idle)])
+
+        def watch_pipes_if_needed() -> None:
+            if self.outbound_buffer or hub.consolidate:
+                watch_pipes()
+
+        self._quick_put, self.on_poll_start = hand_over, watch_pipes_if_needed
+
     def process_flush_queues(self, process: Any) -> None:
         if process.exitcode is not None:
             slot.note_exit(self.station.folder, process.pid, process.exitcode)

@@ -1,5 +1,6 @@
 """Sends messages. It never raises and never waits long: the dispatcher sends again what did not arrive."""
 
+import json
 import logging
 import os
 import secrets
@@ -34,22 +35,22 @@ class _Link:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.app: App | None = None
-        self.producer: Any = None
+        self.connection: Any = None
         self.failed_at: float | None = None
 
     @contextmanager
     def open(self) -> Iterator[Any]:
         with self.lock:
-            if self.app is not app():
+            if self.app is not (current := app()):
                 self.close()
-                self.app, self.failed_at = app(), None
+                self.app, self.failed_at = current, None
             if self.failed_at is not None and time.monotonic() < self.failed_at + _REST:
                 raise BrokerDown
             try:
-                if self.producer is None:
-                    connection = app().connection_for_write().ensure_connection(max_retries=0)
-                    self.producer = app().amqp.Producer(connection, auto_declare=False)
-                yield self.producer
+                if self.connection is None:
+                    self.connection = app().connection_for_write().ensure_connection(max_retries=0)
+                    self.channel = self.connection.default_channel
+                yield self.channel
             except Exception as error:
                 if self.failed_at is None:
                     log.warning(
@@ -61,9 +62,9 @@ class _Link:
             self.failed_at = None
 
     def close(self) -> None:
-        if self.producer is not None:
-            self.producer.connection.collect()
-        self.producer = None
+        if self.connection is not None:
+            self.connection.collect()
+        self.connection = None
 
 
 _link = _Link()
@@ -82,39 +83,44 @@ os.register_at_fork(after_in_child=_after_fork)
 def publish(messages: Iterable[Message]) -> None:
     try:
         for message in messages:
-            with _link.open() as producer:
-                _send(producer, message)
+            with _link.open() as channel:
+                channel._put(message.lane, _envelope(message))
     except BrokerDown:
         return
 
 
-def _send(producer: Any, message: Message) -> None:
+def _envelope(message: Message) -> dict[str, Any]:
+    """Celery's message protocol 2, in kombu's wrapping. Their own builders cost as much as a claim."""
     attempt_id = ids.attempt_id(message.job_id, message.attempt)
+    tag = secrets.token_hex(8)
     # Flower keeps the first success under an id for good, so each sending has its own.
-    task_id = f"{attempt_id}:{message.phase}:{secrets.token_hex(3)}"
-    task = app().amqp.create_task_message(
-        task_id,
-        task_name(message.pipeline, message.phase),
-        (attempt_id, message.step),
-        argsrepr=repr((attempt_id, message.step)),
-        kwargsrepr="{}",
-        ignore_result=True,
-    )
-    producer.publish(
-        task.body,
-        exchange="",
-        routing_key=message.lane,
-        priority=message.priority,
-        serializer="json",
-        headers=task.headers,
-        **task.properties,
-    )
+    task_id = f"{attempt_id}:{message.phase}:{tag[:6]}"
+    args = attempt_id, message.step
+    return {
+        "body": json.dumps([args, {}, {}]),
+        "content-type": "application/json",
+        "content-encoding": "utf-8",
+        "headers": {
+            "lang": "py",
+            "task": task_name(message.pipeline, message.phase),
+            "id": task_id,
+            "root_id": task_id,
+            "argsrepr": repr(args),
+            "kwargsrepr": "{}",
+            "ignore_result": True,
+        },
+        "properties": {
+            "correlation_id": task_id,
+            "delivery_tag": tag,
+            "delivery_info": {"exchange": "", "routing_key": message.lane},
+            "priority": message.priority,
+        },
+    }
 
 
 def depths(lane: str) -> dict[int, int]:
     """How many messages wait on a lane, by priority. Raises `BrokerDown`."""
-    with _link.open() as producer:
-        channel = producer.channel
+    with _link.open() as channel:
         if app().settings.embedded:
             return dict(channel.sizes_by_priority(lane))
         with channel.conn_or_acquire() as client, client.pipeline() as pipe:
@@ -139,8 +145,8 @@ def check_login() -> None:
 
 def drop_lane(lane: str) -> None:
     try:
-        with _link.open() as producer:
-            producer.channel.queue_purge(lane)
+        with _link.open() as channel:
+            channel.queue_purge(lane)
     except BrokerDown:
         return
 

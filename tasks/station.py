@@ -17,6 +17,7 @@ from brakeline.ledger.outbox import Route
 from brakeline.pipeline import registry
 from brakeline.pipeline.definition import Pipeline
 from brakeline.settings import settings
+from brakeline.tasks.intake import Intake
 
 
 def new_id() -> str:
@@ -83,6 +84,7 @@ class Station:
         self.folder = settings().home / "workers" / self.worker.id
         self.inbox, self._outbox = socket.socketpair(type=socket.SOCK_DGRAM)
         self._outbox.setblocking(False)
+        self.intake = Intake()
 
     def open_folder(self) -> None:
         """Make this worker's folder, and remove those of workers that were killed."""

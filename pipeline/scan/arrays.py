@@ -1,5 +1,8 @@
 """Hashing and grouping on whole arrays, which is what keeps matching near-linear and out of Python loops."""
 
+import functools
+from collections import defaultdict
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -21,22 +24,34 @@ def mix(values: Hashes) -> Hashes:
     return mixed
 
 
+@functools.cache
+def _powers(bits: int) -> tuple[Hashes, Hashes]:
+    return np.full(1 << bits, _BASE, np.uint64).cumprod(), np.full(1 << bits, _INVERSE, np.uint64).cumprod()
+
+
 class RangeHasher:
     """Hashes any range of a sequence in constant time; equal ranges hash alike wherever they lie."""
 
     def __init__(self, values: Hashes) -> None:
         self._sums = np.zeros(len(values) + 1, np.uint64)
-        np.cumsum(mix(values) * np.full(len(values), _BASE, np.uint64).cumprod(), out=self._sums[1:])
-        self._shifts = np.full(len(values) + 1, _INVERSE, np.uint64).cumprod()
+        powers, self._shifts = _powers(len(values).bit_length())
+        (mix(values) * powers[: len(values)]).cumsum(out=self._sums[1:])
 
     def __call__(self, starts: Integers, ends: Integers) -> Hashes:
         hashes: Hashes = (self._sums[ends] - self._sums[starts]) * self._shifts[starts]
         return hashes
 
 
+def numbered(texts: list[bytes]) -> tuple[list[bytes], Integers]:
+    """The distinct texts in order, and which of them each text is."""
+    numbers: dict[bytes, int] = defaultdict(count().__next__)
+    index = np.fromiter(map(numbers.__getitem__, texts), np.int64, len(texts))
+    return list(numbers), index
+
+
 def ranges(starts: Integers, counts: Integers) -> Integers:
     """`range(start, start + count)` for each pair, joined."""
-    joined: Integers = np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+    joined: Integers = (starts - (counts.cumsum() - counts)).repeat(counts) + np.arange(counts.sum())
     return joined
 
 

@@ -14,7 +14,7 @@ from brakeline.pipeline.scan.arrays import Hashes, RangeHasher, mix, ranges, run
 from brakeline.pipeline.scan.languages import BY_NAME, Language
 from brakeline.pipeline.scan.tokens import BARRIER, END, Tokens, tokenize
 
-FORMAT = 1
+FORMAT = 2
 """Raise it with any change to what a fingerprint holds, or cached ones will be read as if they were new."""
 
 SKETCH = 24
@@ -140,7 +140,7 @@ def _statements(tokens: Tokens, shapes: Hashes) -> NDArray[np.void]:
 def _functions(tokens: Tokens, shapes: Hashes, statements: NDArray[np.void]) -> NDArray[np.void]:
     """Also fills in each statement's function."""
     functions = np.zeros(len(tokens.functions), FUNCTION)
-    spans = np.searchsorted(tokens.statements, tokens.functions[:, :2])
+    spans = tokens.statements.searchsorted(tokens.functions[:, :2])
     functions["start"], functions["end"], functions["name"] = spans[:, 0], spans[:, 1], tokens.functions[:, 2]
     owners, parents = statements["function"], functions["parent"]
     owners[:] = -1
@@ -148,19 +148,19 @@ def _functions(tokens: Tokens, shapes: Hashes, statements: NDArray[np.void]) -> 
         parents[number] = owners[start]
         owners[start:end] = number
 
-    counts = (tokens.functions[:, 1] - tokens.functions[:, 0] - _GRAM + 1).clip(0)
+    counts = np.maximum(tokens.functions[:, 1] - tokens.functions[:, 0] - _GRAM + 1, 0)
     if counts.any():
         grams = shapes[: 1 - _GRAM].copy()
         for offset in range(1, _GRAM):
             grams *= np.uint64(0x9E3779B97F4A7C15)
             grams += shapes[offset : offset + len(grams)]
         # The smallest hashes are a sample that two similar functions draw alike.
-        keyed = np.repeat(np.arange(len(counts), dtype=np.uint64) << np.uint64(32), counts)
+        keyed = (np.arange(len(counts), dtype=np.uint64) << np.uint64(32)).repeat(counts)
         keyed |= (mix(grams) >> np.uint64(32))[ranges(tokens.functions[:, 0], counts)]
         keyed.sort()
         keyed = keyed[run_starts(keyed)]
         owner = (keyed >> np.uint64(32)).astype(np.int64)
-        rank = np.arange(len(keyed)) - np.searchsorted(owner, np.arange(len(counts)))[owner]
+        rank = np.arange(len(keyed)) - owner.searchsorted(np.arange(len(counts)))[owner]
         kept = rank < SKETCH
         functions["sketch"][owner[kept], rank[kept]] = keyed[kept].astype(np.uint32)
     return functions

@@ -3,39 +3,41 @@
 import functools
 import importlib
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import tree_sitter
+from numpy.typing import NDArray
 
 from brakeline.errors import BrakelineError
 from brakeline.pipeline.scan import limits
+from brakeline.pipeline.scan.arrays import Integers
 from brakeline.pipeline.scan.languages import Language
 
 # What the walk does with a kind of node. The first four also say what kind of token it made.
 FIXED, NAME, LITERAL, END, OTHER, BLOCK, FUNCTION, KEYED, SKIP = range(9)
 _ERROR_KIND = 0xFFFF
 _CHUNK = 1 << 16
-_SMALLEST_FUNCTION = 10
 
 
 class Unreadable(BrakelineError):
     """A file that the scan leaves out. The message is the reason that the report lists."""
 
 
-@dataclass
-class Flat:
+class Flat(NamedTuple):
     """A file's tokens in order, without comments and imports. Positions count tokens unless named bytes."""
 
-    texts: list[bytes] = field(default_factory=list)
-    kinds: list[int] = field(default_factory=list)
-    first_bytes: list[int] = field(default_factory=list)
-    boundaries: list[int] = field(default_factory=list)
+    texts: list[bytes]
+    kinds: NDArray[np.uint8]
+    first_bytes: Integers
+    boundaries: Integers
     """Where a statement starts, or a block ends."""
-    keys: list[int] = field(default_factory=list)
-    functions: list[tuple[int, int, int]] = field(default_factory=list)
-    """Start, end, and the first byte of its name (-1 for none)."""
-    comments: list[tuple[int, int]] = field(default_factory=list)
-    """Byte ranges."""
+    keys: Integers
+    functions: Integers
+    """Rows of start, end, and the first byte of its name (-1 for none)."""
+    comments: Integers
+    """Rows of byte ranges."""
 
 
 @dataclass(frozen=True)
@@ -75,12 +77,14 @@ def flatten(source: bytes, language: Language) -> Flat:
     """This loop is half of a cold scan's time, which is why it is one function with everything inlined."""
     rules = grammar(language)
     actions, spellings, indented = rules.actions, rules.spellings, language.indented
-    flat = Flat()
-    texts, kinds, first_bytes, boundaries = flat.texts, flat.kinds, flat.first_bytes, flat.boundaries
+    texts: list[bytes] = []
+    kinds = bytearray()
+    numbers: list[list[int]] = [[], [], [], [], []]
+    first_bytes, boundaries, keys, functions, comments = numbers
     cursor = _parse(source, rules.language).walk()
     descend, advance, ascend = cursor.goto_first_child, cursor.goto_next_sibling, cursor.goto_parent
     if not descend():
-        return flat
+        return _flat(texts, kinds, numbers)
     parents: list[int] = []
     open_functions: list[tuple[int, int]] = []
     parent, nesting = BLOCK, 0
@@ -96,7 +100,7 @@ def flatten(source: bytes, language: Language) -> Flat:
             first_bytes.append(node.start_byte)
         elif action == SKIP:
             if node.is_extra:
-                flat.comments.append(node.byte_range)
+                comments += node.byte_range
         elif action >= OTHER and descend():
             parents.append(parent)
             parent = action
@@ -105,7 +109,7 @@ def flatten(source: bytes, language: Language) -> Flat:
             if action == BLOCK:
                 nesting += 1
             elif action == KEYED:
-                flat.keys.append(len(texts))
+                keys.append(len(texts))
             else:
                 open_functions.append((len(texts), _name_byte(node)))
             if nesting > limits.NESTING or len(open_functions) > limits.NESTING:
@@ -119,7 +123,7 @@ def flatten(source: bytes, language: Language) -> Flat:
                 first_bytes.append(start)
         while not advance():
             if not parents:
-                return flat
+                return _flat(texts, kinds, numbers)
             if parent == BLOCK:
                 nesting -= 1
                 boundaries.append(len(texts))
@@ -130,10 +134,15 @@ def flatten(source: bytes, language: Language) -> Flat:
                     first_bytes.append(0)
             elif parent == FUNCTION:
                 first, name = open_functions.pop()
-                if len(texts) - first >= _SMALLEST_FUNCTION:
-                    flat.functions.append((first, len(texts), name))
+                functions += first, len(texts), name
             ascend()
             parent = parents.pop()
+
+
+def _flat(texts: list[bytes], kinds: bytearray, numbers: list[list[int]]) -> Flat:
+    first_bytes, boundaries, keys, functions, comments = (np.array(each, np.int64) for each in numbers)
+    rows = functions.reshape(-1, 3), comments.reshape(-1, 2)
+    return Flat(texts, np.frombuffer(kinds, np.uint8), first_bytes, boundaries, keys, *rows)
 
 
 def _parse(source: bytes, language: tree_sitter.Language) -> tree_sitter.Tree:

@@ -3,20 +3,23 @@
 import re
 import zlib
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
 
-from brakeline.pipeline.scan import syntax
-from brakeline.pipeline.scan.arrays import Integers
+from brakeline.pipeline.scan import python_lexer, syntax
+from brakeline.pipeline.scan.arrays import Integers, numbered, run_starts
 from brakeline.pipeline.scan.languages import Language
 
 # A token's sign is one byte, so that a run of tokens can be compared as bytes. Punctuation is itself,
 # keywords are hashed onto the rest of ASCII, and attribute and keyword names from MEMBER up.
 END, VARIABLE, LITERAL, CALLED, BARRIER, MEMBER = 0, 1, 2, 3, 4, 128
 _KEYWORD_SIGNS = bytes(sign for sign in range(5, 127) if chr(sign).isalnum() or sign < 32)
+_SIGN_OF_CHARACTER = {bytes([sign]): sign for sign in range(33, 127)}
 _SIGN_OF_KIND = {syntax.NAME: VARIABLE, syntax.LITERAL: LITERAL, syntax.END: END}
 
+_SMALLEST_FUNCTION = 10
 _MARKER = re.compile(rb"(?:brakeline|jscpd):ignore-(start|end)|CPD-(OFF|ON)\b")
 
 
@@ -34,41 +37,39 @@ class Tokens:
     spellings: dict[int, bytes]
 
 
-def word(text: bytes) -> int:
-    return zlib.crc32(text)
+word = zlib.crc32
 
 
 def tokenize(source: bytes, language: Language) -> Tokens:
-    flat = syntax.flatten(source, language)
+    lexed = python_lexer.flatten(source) if language.name == "python" else None
+    flat = lexed or syntax.flatten(source, language)
     count = len(flat.texts)
-    kinds = np.frombuffer(bytes(flat.kinds), np.uint8)
-    first_bytes = np.array(flat.first_bytes, np.int64)
-    words, signs, heights, spellings = _vocabulary(flat, kinds)
+    words, signs, heights, spellings = _vocabulary(flat)
     _tell_names_apart(flat, words, signs, language)
-    functions = np.array(flat.functions, np.int64).reshape(-1, 3)
+    functions = flat.functions[flat.functions[:, 1] - flat.functions[:, 0] >= _SMALLEST_FUNCTION]
     # An END token has no bytes of its own, and takes the place of the token before it.
-    first_bytes = np.maximum.accumulate(first_bytes)
+    first_bytes = np.maximum.accumulate(flat.first_bytes)
     named = functions[:, 2] >= 0
-    names = np.searchsorted(first_bytes, functions[named, 2]).clip(max=count - 1)
+    names = np.minimum(first_bytes.searchsorted(functions[named, 2]), count - 1)
     signs[names[(signs[names] == CALLED) | (signs[names] >= MEMBER)]] = VARIABLE
     functions[named, 2], functions[~named, 2] = words[names], 0
 
     starts = np.zeros(count + 1, bool)
     starts[flat.boundaries] = True
-    starts[:-1] &= ~_JOINS_PREVIOUS[signs]
+    starts[:-1] &= ~_JOINS_PREVIOUS.take(signs)
     starts[functions[:, :2]] = starts[0] = starts[-1] = True
     keep = ~_not_code(words, signs, starts, functions, language)
-    for first, last in np.searchsorted(first_bytes, _ignored(source, flat.comments)).tolist():
+    for first, last in first_bytes.searchsorted(_ignored(source, flat.comments)).tolist():
         if first < last:
             keep[first:last] = False
             keep[first], signs[first], starts[first], starts[last] = True, BARRIER, True, True
 
     moved = np.zeros(count + 1, np.int64)
-    np.cumsum(keep, out=moved[1:])
+    keep.cumsum(out=moved[1:])
     functions[:, :2] = moved[functions[:, :2]]
     functions = functions[functions[:, 0] < functions[:, 1]]
-    newlines = np.flatnonzero(np.frombuffer(source, np.uint8) == ord("\n"))
-    lines = np.searchsorted(newlines, first_bytes[keep]) + 1
+    newlines = (np.frombuffer(source, np.uint8) == ord("\n")).nonzero()[0]
+    lines = newlines.searchsorted(first_bytes[keep]) + 1
     signs = signs[keep]
     first_lines = np.maximum.accumulate(np.where(signs == END, 1, lines))
     statements = moved[starts]
@@ -77,7 +78,7 @@ def tokenize(source: bytes, language: Language) -> Tokens:
         signs=signs,
         first_lines=first_lines,
         last_lines=np.maximum.accumulate(first_lines + heights[keep]),
-        statements=statements[np.append(True, statements[1:] != statements[:-1])],
+        statements=statements[run_starts(statements)],
         functions=functions[np.lexsort((-functions[:, 1], functions[:, 0]))],
         spellings=spellings,
     )
@@ -95,29 +96,26 @@ _ARROW, _ELLIPSIS = word(b"=>"), word(b"...")
 
 
 def _vocabulary(
-    flat: syntax.Flat, kinds: NDArray[np.uint8]
+    flat: syntax.Flat,
 ) -> tuple[NDArray[np.uint32], NDArray[np.uint8], Integers, dict[int, bytes]]:
     """Each token's word, sign and extra lines, working out each distinct text once."""
-    places = {text: place for place, text in enumerate(dict.fromkeys(flat.texts))}
-    index = np.fromiter(map(places.__getitem__, flat.texts), np.int64, len(flat.texts))
-    texts = list(places)
+    texts, index = numbered(flat.texts)
     heights = np.zeros(len(texts), np.int64)
-    for place, text in enumerate(texts):
-        if 10 in text:
-            # Indenting a string that spans lines is a change of layout, and so is the choice of quotes.
-            heights[place] = text.rstrip().count(b"\n")
-            texts[place] = b" ".join(text.split())
-    hashes = [word(b'"%b"' % text[1:-1] if text[:1] == b"'" == text[-1:] else text) for text in texts]
-    words = np.array(hashes, np.uint32)[index]
-    single = np.array([text[0] if len(text) == 1 and 32 < text[0] < 127 else 0 for text in texts], np.uint8)
+    for place in [place for place, text in enumerate(texts) if 10 in text]:
+        # Indenting a string that spans lines is a change of layout, and so is the choice of quotes.
+        heights[place] = texts[place].rstrip().count(b"\n")
+        texts[place] = b" ".join(texts[place].split())
+    hashes = [word(b'"%b"' % text[1:-1] if text and text[0] == 39 == text[-1] else text) for text in texts]
+    words = np.array(hashes, np.uint32)
+    single = np.frombuffer(bytes(map(_SIGN_OF_CHARACTER.get, texts, repeat(0))), np.uint8)
     keyword = np.frombuffer(_KEYWORD_SIGNS, np.uint8)[words % len(_KEYWORD_SIGNS)]
-    signs = single[index]
-    np.copyto(signs, keyword, where=signs == 0)
+    signs = np.where(single, single, keyword)
     # `=>` pairs a key with a value, as `:` does in other languages.
     signs[words == _ARROW] = ord(":")
+    signs = signs[index]
     for kind, sign in _SIGN_OF_KIND.items():
-        signs[kinds == kind] = sign
-    return words, signs, heights[index], dict(zip(hashes, texts, strict=True))
+        signs[flat.kinds == kind] = sign
+    return words[index], signs, heights[index], dict(zip(hashes, texts, strict=True))
 
 
 def _among(words: NDArray[np.uint32], texts: str) -> NDArray[np.bool_]:
@@ -148,7 +146,7 @@ def _not_code(
 ) -> NDArray[np.bool_]:
     """Trailing commas, which formatters add and remove, docstrings, stubs, and imports written as calls."""
     dropped = np.zeros(len(signs), bool)
-    dropped[:-1] = (signs[:-1] == ord(",")) & _CLOSES[signs[1:]]
+    dropped[:-1] = (signs[:-1] == ord(",")) & _CLOSES.take(signs[1:])
     if language.indented:
         dropped |= (signs == LITERAL) & starts[:-1] & starts[1:]
         for start, end, _ in functions[words[functions[:, 1] - 2] == _ELLIPSIS].tolist():
@@ -163,11 +161,11 @@ def _not_code(
     return dropped
 
 
-def _ignored(source: bytes, comments: list[tuple[int, int]]) -> Integers:
+def _ignored(source: bytes, comments: Integers) -> Integers:
     """The byte ranges between markers. One that is never closed runs to the end of the file."""
     edges: list[int] = []
     if b":ignore-" in source or b"CPD-O" in source:
-        for start, end in comments:
+        for start, end in comments.tolist():
             for marker in _MARKER.finditer(source, start, end):
                 opens = (marker[1] or marker[2]) in (b"start", b"OFF")
                 if opens == (len(edges) % 2 == 0):

@@ -5,13 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Secret, SecretBytes, SecretStr, ValidationError, model_validator
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from brakeline.errors import InvalidInput
 from brakeline.ledger import storable
-
-_HIDDEN = '"**********"'  # how pydantic dumps a secret
 
 
 @dataclass
@@ -54,11 +52,23 @@ def _dump(value: BaseModel) -> Any:
     return value.model_dump(mode="json", by_alias=True, round_trip=True)
 
 
+def _refuse_secrets(pipeline: str, value: Any) -> None:
+    """Their JSON is a row of asterisks, which the phase would get in their place."""
+    if isinstance(value, Secret | SecretStr | SecretBytes):
+        raise InvalidInput(
+            f"a payload of {pipeline} is stored in the clear; pass a secret's name, not a Secret"
+        )
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        for inner in value.values() if isinstance(value, dict) else value:
+            _refuse_secrets(pipeline, inner)
+
+
 def to_store(pipeline: str, model: type[BaseModel] | None, payload: Any, checking: Checking) -> str:
     """The JSON to keep: the model's dump, with defaults filled and values normalised, if that reads back."""
     if payload is None:
         payload = {}
     elif isinstance(payload, BaseModel):
+        _refuse_secrets(pipeline, payload.model_dump())
         payload = payload.model_dump(mode="json", by_alias=model is None, round_trip=True)
     if model is not None:  # a model's fields may be given as dates, paths, UUIDs and the like
         try:
@@ -73,10 +83,7 @@ def to_store(pipeline: str, model: type[BaseModel] | None, payload: Any, checkin
     with suppress(InvalidInput):
         if vars(_validate(model, dumped, Checking(at_submit=False), pipeline)) == vars(value):
             return dumped
-    if _HIDDEN in dumped:
-        raise InvalidInput(
-            f"a payload of {pipeline} is stored in the clear; pass a secret's name, not a Secret"
-        )
+    _refuse_secrets(pipeline, value.model_dump())
     return stored
 
 

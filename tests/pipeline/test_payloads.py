@@ -30,6 +30,12 @@ def test_a_field_that_the_dump_leaves_out_is_still_stored():
     assert json.loads(to_store("p", model, {"x": "keep"}, Checking(at_submit=True))) == {"x": "keep"}
 
 
-def test_a_secret_is_refused():
+Login = create_model("Login", x=list[SecretStr])
+
+
+@pytest.mark.parametrize(
+    ("model", "payload"), [(Login, {"x": ["hunter22"]}), (Login, Login(x=["a"])), (None, Login(x=["a"]))]
+)
+def test_a_secret_is_refused(model, payload):
     with pytest.raises(InvalidInput, match="secret's name"):
-        to_store("p", create_model("Payload", x=SecretStr), {"x": "hunter22"}, Checking(at_submit=True))
+        to_store("p", model, payload, Checking(at_submit=True))

@@ -41,6 +41,10 @@ def _node_name(given: str | None) -> str:
     return given
 
 
+def _process_options() -> Any:
+    return multiprocessing.current_process()._config  # type: ignore[attr-defined]
+
+
 def _is_not_about_a_lost_process(record: logging.LogRecord) -> bool:
     """The watchdog reports that once, with the job's id and the cause."""
     return WorkerLostError.__name__ not in record.getMessage() and "exited with" not in str(record.msg)
@@ -98,7 +102,7 @@ class Worker(worker.Worker):
         _state.set_default_app(self._hosts_default_app)
         signal.set_wakeup_fd(-1)
         # A daemon may start no `multiprocessing` pool. The watchdog ends what a stopped phase has started.
-        multiprocessing.current_process()._config["daemon"] = False  # type: ignore[attr-defined]
+        _process_options().update(daemon=False, tempdir=None)
         executor.current(self.station)
         with suppress(LedgerUnavailable):
             database.connect()
@@ -107,6 +111,8 @@ class Worker(worker.Worker):
         me = self.station.worker
         publisher.check_login()
         self.station.open_folder()
+        # Or billiard makes a temporary folder, which a worker that is killed or one-shot never removes.
+        _process_options()["tempdir"] = str(self.station.folder)
         policies = [submission.policy_of(name) for name in me.serves]  # refuses an unknown `on_end` now
         if not me.one_shot:
             roster.record_pipelines(policies)

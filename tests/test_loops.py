@@ -210,6 +210,15 @@ def test_a_one_shot_worker_that_dies_is_not_replaced(site, python):
     assert len(brakeline.list_jobs(pipeline="dying")[0].receipts) == 1
 
 
+def test_a_one_shot_worker_leaves_no_temporary_folder(site, python, tmp_path_factory):
+    temporary = tmp_path_factory.mktemp("temporary")
+    script = "import brakeline; print(brakeline.run('three', {}).status)"
+    done = site.call(
+        [python, "-c", script], env={"TMPDIR": str(temporary)}, imports="tests.support.pipelines"
+    )
+    assert (done.stdout, list(temporary.iterdir())) == ("succeeded\n", [])
+
+
 def test_the_mcp_servers_attendant_leaves_with_the_server(site, python):
     submit("x")  # of a pipeline that nobody has, so it would wait for ever
     site.call([python, "-m", "brakeline.mcp_server.attendants", "x", os.getppid()])

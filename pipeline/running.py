@@ -8,7 +8,7 @@ import traceback
 from typing import Any
 
 from brakeline.errors import InvalidInput, LedgerUnavailable, OutOfTime, Refuse
-from brakeline.ledger import policy, storable
+from brakeline.ledger import policy, queries, storable
 from brakeline.ledger.messages import lane_for
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.settling import Child, Deferred, Failed, FannedOut, Finished, Verdict
@@ -29,7 +29,20 @@ CLASSES: tuple[tuple[type[BaseException], Outcome], ...] = (
 )
 
 
+def _refuse_a_finished_phase(pipeline: Pipeline, job: JobRow) -> None:
+    """Two versions of a pipeline with its phases in different orders would pass a job to and fro for ever.
+
+    The evidence is the phase's `ok` receipt. A job that has only ever moved forward is spared the read.
+    """
+    if job.step > list(pipeline.phases).index(job.phase) + 1 and queries.has_finished(job.id, job.phase):
+        raise Refuse(
+            f"phase {job.phase!r} has already finished, so two versions of {pipeline.name!r} put their "
+            "phases in different orders; rerun the job once only one is running"
+        )
+
+
 def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context) -> Verdict:
+    _refuse_a_finished_phase(pipeline, job)
     if job.data is None:
         data = payloads.from_store(pipeline.name, pipeline.payload, job.payload)
     else:

@@ -25,6 +25,7 @@ class Removal(NamedTuple):
 
 BRAKES = "brakeline/ledger/brakes.py"
 RUNS = "tests/ledger/test_runs.py::"
+WORKERS = "tests/faults/test_workers.py::"
 REMOVALS = {
     "retry cap": Removal(BRAKES, "if attempt >= cap:", "if False:", "retry_cap"),
     "circuit breaker": Removal(BRAKES, "if attempt >= BREAKER:", "if False:", "circuit_breaker"),
@@ -86,7 +87,19 @@ REMOVALS = {
         "brakeline/ledger/backlog.py",
         "            _expire(group, expires)",
         "            pass",
-        "tests/faults/test_workers.py::test_a_rolling_deploy_costs_no_attempt_and_a_job_whose_phase_is_gone_expires",
+        WORKERS + "test_a_rolling_deploy_costs_no_attempt_and_a_job_whose_phase_is_gone_expires",
+    ),
+    "expiry despite a crashing worker": Removal(
+        "brakeline/ledger/roster.py",
+        "> 1.5 * lease",
+        "> 0",
+        WORKERS + "test_a_worker_that_is_restarted_after_every_crash_does_not_keep_a_job_from_expiring",
+    ),
+    "a finished phase stays finished": Removal(
+        "pipeline/running.py",
+        "and queries.has_finished(job.id, job.phase):",
+        "and False:",
+        WORKERS + "test_two_versions_with_their_phases_in_different_orders_cannot_pass_a_job_to_and_fro",
     ),
     "follow-ups have none": Removal(
         "brakeline/ledger/creation.py",

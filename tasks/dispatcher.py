@@ -9,6 +9,7 @@ from collections import Counter, deque
 from brakeline.ledger import backlog, claims, outbox, roster
 from brakeline.ledger.database import reading
 from brakeline.ledger.messages import HOUSEKEEPING_LANE
+from brakeline.settings import settings
 from brakeline.tasks import publisher
 from brakeline.tasks.lease_keeper import Contact
 from brakeline.tasks.station import Station
@@ -56,9 +57,10 @@ class Dispatcher:
     def _patrol(self) -> None:
         with reading() as tx:
             groups, workers, paused = backlog.survey(tx), roster.alive(tx), roster.paused(tx)
+            proven = roster.proven(tx, settings().lease_seconds)
         if self._contact.steady:  # or a worker that the same outage cut off would pass for dead
             for group in groups:
-                backlog.tend(group, workers, group.pipeline in paused)
+                backlog.tend(group, workers, proven, group.pipeline in paused)
         try:
             publisher.depths(HOUSEKEEPING_LANE)
             self._broker_lost_at = None

@@ -1,6 +1,6 @@
 """Looks over the queued jobs for those that nobody will take: unserved, orphaned, or with a lost message."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, and_, func, select, tuple_, update
@@ -11,6 +11,7 @@ from brakeline.ledger.endings import Ending
 from brakeline.ledger.roster import Worker
 from brakeline.ledger.tables.engine import jobs
 from brakeline.ledger.words import Reason, Status
+from brakeline.settings import settings
 
 _EXPIRE_AT_MOST = 500  # a group, a round
 _DUE = and_(rows.has_status(Status.QUEUED), rows.LIVE, jobs.c.due_at <= NOW)
@@ -71,23 +72,27 @@ def _change(where: ColumnElement[bool], **values: object) -> None:
         tx.execute(update(jobs).where(jobs.c.id.in_(free)).values(values))
 
 
-def tend(group: Group, workers: Sequence[Worker], paused: bool) -> None:
-    """Free a group from a dead owner or an unread lane, or run down its expiry."""
+def tend(group: Group, workers: Sequence[Worker], proven: Collection[str], paused: bool) -> None:
+    """Free a group from a dead owner or an unread lane, or run down its expiry.
+
+    Only a `proven` worker stops that clock, or one that is restarted after each crash would stop it for ever.
+    """
     if group.owner is not None and all(worker.id != group.owner for worker in workers):
         with transaction() as tx:
             roster.disown(tx, group.owner)
-    elif paused or group.served_by(workers):
+        return
+    serving = [worker for worker in workers if group.served_by([worker])]
+    if (paused or serving) and group.lane and not any(group.lane in worker.lanes for worker in serving):
+        _change(group.members, lane=None)  # the pipeline has moved to another queue
+    elif paused or any(worker.id in proven for worker in serving):
         if group.marked:
             _change(group.members, unserved_at=None)
-        if group.lane is not None and not any(
-            group.lane in worker.lanes for worker in workers if group.served_by([worker])
-        ):
-            _change(group.members, lane=None)  # the pipeline has moved to another queue
     else:
         if group.marked < group.count:
             _change(and_(group.members, jobs.c.unserved_at.is_(None)), unserved_at=NOW)
         expires = policy.load(group.policy).expires
-        if group.unserved_for is not None and group.unserved_for >= expires:
+        time_to_prove = 2 * settings().lease_seconds if serving else 0
+        if group.unserved_for is not None and group.unserved_for >= expires + time_to_prove:
             _expire(group, expires)
 
 
@@ -113,9 +118,7 @@ def longest_published(lane: str, priority: int, count: int) -> set[tuple[str, in
 
 def unpublish(steps: set[tuple[str, int]]) -> None:
     """Have these steps published again, unless their jobs have moved on."""
-    ordered = sorted(steps)
-    for start in range(0, len(ordered), 500):
-        batch = ordered[start : start + 500]
+    for batch in rows.slices(sorted(steps), 500):
         these = and_(
             jobs.c.id.in_([job_id for job_id, _ in batch]), tuple_(jobs.c.id, jobs.c.step).in_(batch)
         )

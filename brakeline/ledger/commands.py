@@ -1,5 +1,6 @@
 """What a person or a program can ask of a job: submit, cancel, retry, rerun, adopt."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sqlalchemy import insert, select, update
@@ -20,16 +21,29 @@ def submit(tx: Transaction, job: NewJob) -> JobRow | None:
     """Store a job and cancel the ones that it supersedes. None, with no change, if its id is known."""
     if job.supersede_key is None:
         return create(tx, job)
-    # Two submits with one key would otherwise each miss the other, and both would run.
-    tx.lock(f"supersede:{job.policy.pipeline}:{job.supersede_key}")
+    older = _live_with_key(tx, job.policy.pipeline, job.supersede_key)
     created = create(tx, job)
-    if created is None:
-        return None
-    same_key = (jobs.c.pipeline == job.policy.pipeline, jobs.c.supersede_key == job.supersede_key)
-    older = select(jobs.c.id).where(*same_key, rows.LIVE, jobs.c.id != job.id).order_by(jobs.c.id)
-    for job_id in tx.execute(older).scalars().all():
-        cancel_in(tx, job_id, Reason.SUPERSEDED, f"superseded by {job.id}")
+    if created is not None:
+        for job_id in older:
+            cancel_in(tx, job_id, Reason.SUPERSEDED, f"superseded by {job.id}")
     return created
+
+
+def _live_with_key(tx: Transaction, pipeline: str, key: str) -> Sequence[str]:
+    # Without the lock, two new jobs with one key would each miss the other, and both would run.
+    tx.lock(f"supersede:{pipeline}:{key}")
+    same_key = (jobs.c.pipeline == pipeline, jobs.c.supersede_key == key)
+    return tx.execute(select(jobs.c.id).where(*same_key, rows.LIVE).order_by(jobs.c.id)).scalars().all()
+
+
+def _lock_to_run_again(tx: Transaction, job_id: str) -> JobRow:
+    """Lock a job in its tree, unless another has taken its place. The key first, as a submit takes it."""
+    job = rows.find(tx, job_id)
+    if job.supersede_key is not None:
+        for other in _live_with_key(tx, job.pipeline, job.supersede_key):
+            if other != job.id:
+                raise InvalidInput(f"{other} is live under {job.id}'s key; cancel it or let it end first")
+    return rows.lock_in_tree(tx, job_id)
 
 
 def record_refusal(job: NewJob, error: str) -> None:
@@ -70,7 +84,7 @@ def _children(tx: Transaction, job: JobRow) -> list[JobRow]:
 def retry(job_id: str) -> None:
     """Grant a failed job one more attempt, within the breaker."""
     with transaction() as tx:
-        job = rows.lock_in_tree(tx, job_id)
+        job = _lock_to_run_again(tx, job_id)
         if job.status != Status.FAILED:
             raise InvalidInput(f"{job.id} is {job.status}, and only a failed job can be retried")
         if job.parent_id is not None:
@@ -115,7 +129,7 @@ def _revive(tx: Transaction, job: JobRow) -> list[JobRow]:
 def rerun(job_id: str, current: Policy | None, from_failed: bool) -> str:
     """Make a new job from an ended one, under the pipeline's `current` policy where that is known."""
     with transaction() as tx:
-        old = rows.lock_in_tree(tx, job_id)
+        old = _lock_to_run_again(tx, job_id)
         _check_by_hand(old, "rerun")
         if old.status in LIVE:
             raise InvalidInput(f"{old.id} is still {old.status}; cancel it or let it end first")

@@ -118,9 +118,9 @@ def _cancel_children(tx: Transaction, parent: JobRow, ending: Ending) -> None:
     theirs = Ending(Status.CANCELLED, reason, f"its parent {parent.id} ended as {ending.status.value}")
     live = select(*rows.STATE).where(jobs.c.parent_id == parent.id, rows.LIVE).with_for_update(key_share=True)
     children = tx.execute(live).all()
-    for start in range(0, len(children), _BATCH):
-        _write_receipts(tx, children[start : start + _BATCH], theirs)
-        _record(tx, children[start : start + _BATCH], theirs)
+    for some in rows.slices(children, _BATCH):
+        _write_receipts(tx, some, theirs)
+        _record(tx, some, theirs)
 
 
 def _tell_parent(tx: Transaction, child: JobRow, ending: Ending) -> None:

@@ -9,7 +9,7 @@ from brakeline.ledger.database import Transaction, reading
 from brakeline.ledger.prepared import Prepared
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables.engine import KEPT, jobs, receipts
-from brakeline.ledger.words import Status
+from brakeline.ledger.words import Outcome, Status
 from brakeline.settings import settings
 
 _ENDED_AT = Prepared(select(jobs.c.ended_at).where(jobs.c.id == bindparam("job")))
@@ -46,6 +46,12 @@ def data_of(job_id: str) -> str:
 def receipts_of(job_id: str) -> Sequence[JobRow]:
     with reading() as tx:
         return tx.execute(select(receipts).where(receipts.c.job_id == job_id).order_by(receipts.c.id)).all()
+
+
+def has_finished(job_id: str, phase: str) -> bool:
+    done = (receipts.c.job_id == job_id, receipts.c.phase == phase, receipts.c.outcome == Outcome.OK.value)
+    with reading() as tx:
+        return tx.execute(select(receipts.c.id).where(*done)).first() is not None
 
 
 def children_of(job_id: str) -> Sequence[JobRow]:

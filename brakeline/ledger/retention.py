@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from brakeline.ledger import ids, strikes, tallies
 from brakeline.ledger.database import Transaction, reading, transaction
-from brakeline.ledger.rows import JobRow
+from brakeline.ledger.rows import JobRow, slices
 from brakeline.ledger.tables import whole_schema
 from brakeline.ledger.tables.engine import KEPT, PRUNED_STEP, jobs, receipts
 from brakeline.ledger.tables.operations import alerts
@@ -25,10 +25,6 @@ _MEMBER = jobs.c["id", "root_id", "pipeline", "status", "attempt", "ended_at", "
 _STRIPPED = {"step": PRUNED_STEP, "payload": "null", "data": "null"} | dict.fromkeys(
     ("error", "carry", "failures", "fan", "supersede_key", "rerun_of", "follows", "owner", "machine")
 )
-
-
-def _slices(names: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (names[start : start + BATCH] for start in range(0, len(names), BATCH))
 
 
 def _old_root(cutoff: float) -> sa.ColumnElement[bool]:
@@ -48,7 +44,8 @@ def _tree_by_tree(tx: Transaction, roots: Sequence[JobRow]) -> dict[str, list[Jo
         for job in level:
             trees[job.root_id].append(job)
         below = (
-            sa.select(*_MEMBER).where(jobs.c.parent_id.in_(some)) for some in _slices([j.id for j in level])
+            sa.select(*_MEMBER).where(jobs.c.parent_id.in_(some))
+            for some in slices([j.id for j in level], BATCH)
         )
         level = [child for query in below for child in tx.execute(query)]
     return trees
@@ -58,7 +55,7 @@ def _still_needed(tx: Transaction, members: Sequence[JobRow], cutoff: float) -> 
     """Jobs that have not let go, that an item's strikes count, or that a younger job may read."""
     needed = {job.id for job in members if job.ended_at is None or job.lease is not None}
     younger = jobs.c.ended_at.is_(None) | (jobs.c.ended_at > cutoff)
-    for some in _slices([job.id for job in members]):
+    for some in slices([job.id for job in members], BATCH):
         needed.update(tx.execute(strikes.COUNTED_JOBS.where(checks.c.job_id.in_(some))).scalars())
         for link in (jobs.c.follows, jobs.c.rerun_of):
             needed.update(tx.execute(sa.select(link).where(link.in_(some), younger)).scalars())
@@ -73,7 +70,7 @@ def _dependents() -> list[sa.Column[Any]]:
 
 def _remove(tx: Transaction, doomed: Sequence[JobRow], dry_run: bool) -> Counter[str]:
     removed = Counter(jobs=len(doomed))
-    for some in _slices([job.id for job in reversed(doomed)]):  # children first
+    for some in slices([job.id for job in reversed(doomed)], BATCH):  # children first
         theirs = receipts.c.job_id.in_(some)
         if dry_run:
             removed["receipts"] += tx.execute(sa.select(sa.func.count()).where(theirs)).scalar_one()
@@ -124,7 +121,7 @@ def _prune_rows(key: sa.Column[Any], old: sa.ColumnElement[bool], dry_run: bool)
     """Nothing becomes old meanwhile, so the list is read once. Each row is checked again as it goes."""
     with reading() as tx:
         found = tx.execute(sa.select(key).where(old)).scalars().all()
-    for some in _slices(found):
+    for some in slices(found, BATCH):
         if dry_run:
             yield len(some)
             continue

@@ -82,6 +82,12 @@ def alive(tx: Transaction) -> list[Worker]:
     ]
 
 
+def proven(tx: Transaction, lease: float) -> set[str]:
+    """The ids of the workers that have stayed up for half a lease. One that keeps crashing never does."""
+    lasted = workers.c.alive_until - workers.c.started_at > 1.5 * lease
+    return set(tx.execute(select(workers.c.id).where(lasted)).scalars())
+
+
 def record_pipelines(policies: Iterable[Policy]) -> None:
     """Let processes without these pipelines' code submit to them."""
     with transaction() as tx:

@@ -1,6 +1,7 @@
 """Reads and locks job rows for the modules that change them."""
 
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 from sqlalchemy import ColumnElement, Row, bindparam, literal_column, select
 
@@ -12,12 +13,19 @@ from brakeline.ledger.words import Status
 
 JobRow: TypeAlias = Row[*tuple[Any, ...]]
 
+_Each = TypeVar("_Each")
+
 # All but the columns that can run to megabytes.
 STATE = [column for column in jobs.c if column.name not in ("payload", "carry", "failures", "data")]
 LIVE = jobs.c.ended_at.is_(None)
 
 BY_ID = select(*STATE).where(jobs.c.id == bindparam("job"))
 _LOCKED = BY_ID.with_for_update(key_share=True)
+
+
+def slices(many: Sequence[_Each], size: int) -> Iterator[Sequence[_Each]]:
+    """A statement takes only so many parameters."""
+    return (many[start : start + size] for start in range(0, len(many), size))
 
 
 def has_status(status: Status) -> ColumnElement[bool]:

@@ -1,9 +1,12 @@
 """Workers die, freeze, hog the interpreter, are stopped, and are replaced."""
 
+import itertools
+
 import psutil
 import pytest
 
 import brakeline
+from brakeline.ledger import roster
 from brakeline.tasks.process_tree import is_alive
 from tests.faults.checks import holder, running, succeeds
 from tests.support.pipelines import let_go, runs
@@ -117,3 +120,48 @@ def test_a_rolling_deploy_costs_no_attempt_and_a_job_whose_phase_is_gone_expires
     brakeline.resume("invoices")
     assert (stranded.wait(PATIENCE).reason, stranded.attempt) == ("expired", 1)
     assert "phase 'send'" in stranded.error
+
+
+REORDERED = """
+import brakeline
+
+swapped = brakeline.Pipeline("swapped")
+for name in {order!r}:
+    swapped.phase(name=name)(lambda ctx, data: brakeline.pause("swapped"))
+"""
+
+
+def test_two_versions_with_their_phases_in_different_orders_cannot_pass_a_job_to_and_fro(site):
+    for order in ("ab", "ba"):
+        (site.folder / f"{order}.py").write_text(REORDERED.format(order=order))
+    site.cli("submit", "swapped", "--id=passed", imports="ab")
+    job = brakeline.get("passed")
+    for turn, order in enumerate(("ab", "ba", "ab"), start=1):
+        site.cli("resume", "swapped", imports=order)
+        worker = site.start_worker(imports=order)
+        until(lambda turn=turn: sum(bool(each.finished_at) for each in job.refresh().receipts) == turn)
+        assert worker.stop() == 0
+    assert [(each.phase, each.outcome) for each in job.receipts] == [
+        ("a", "ok"),
+        ("b", "ok"),
+        ("a", "refused"),
+    ]
+    assert "different orders" in job.error
+
+
+def test_a_worker_that_is_restarted_after_every_crash_does_not_keep_a_job_from_expiring(site):
+    site.configure(lease_seconds=2)
+    site.start_worker()
+    (site.folder / "old.py").write_text(VERSION.format(second="send"))
+    site.cli("submit", "invoices", "--id=stranded", imports="old")
+    lives = itertools.count()
+
+    def starts_and_crashes_until_the_job_ends():
+        serves = {"invoices": ["fetch", "send"]}
+        roster.heartbeat(
+            roster.Worker(f"w{next(lives)}", "w", "m", False, 1, serves, ["brakeline.invoices"]), 2
+        )
+        return brakeline.get("stranded").ended_at
+
+    until(starts_and_crashes_until_the_job_ends)
+    assert brakeline.get("stranded").reason == "expired"

@@ -59,6 +59,16 @@ def test_a_new_job_supersedes_the_live_ones_with_its_key():
     assert (old.reason, old.error) == ("superseded", f"superseded by {new.id}")
 
 
+def test_no_retry_or_rerun_makes_a_second_live_job_under_one_key():
+    old = brakeline.submit("once", {"fail": "raise", "until": 2}, supersede="pr-3").wait(PATIENCE)
+    new = brakeline.submit("once", {"gate": "never"}, supersede="pr-3")
+    for by_hand in (old.retry, old.rerun):
+        with pytest.raises(brakeline.InvalidInput, match=f"{new.id} is live"):
+            by_hand()
+    new.cancel()
+    assert old.retry().wait(PATIENCE).status == "succeeded"
+
+
 def test_progress_and_log_show_while_a_phase_runs_and_check_raises_on_cancel():
     job = brakeline.submit("reporting", {})
     until(lambda: job.refresh().progress == (3, 10) and "three of ten" in (job.receipts[0].log or ""))

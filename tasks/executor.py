@@ -74,3 +74,7 @@ class Executor:
 
 
 current = cache(Executor)
+
+
+def is_pool_process() -> bool:
+    return current.cache_info().currsize > 0

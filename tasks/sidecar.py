@@ -40,11 +40,12 @@ class _Duties:
         self._deadline = float("inf")
         self._draining, self._done = threading.Event(), threading.Event()
 
+    def _is_cut_off(self) -> bool:
+        return self._dispatcher.seconds_without_broker > _BROKERLESS_LEASES * settings().lease_seconds
+
     def _can_take_work(self) -> bool:
         """If not, it counts as absent, so that the jobs which wait for it say so and in the end expire."""
-        if self._dispatcher.seconds_without_broker > _BROKERLESS_LEASES * settings().lease_seconds:
-            if self._station.worker.one_shot:  # its caller would wait for ever
-                process_tree.send([self._main], signal.SIGTERM)
+        if self._is_cut_off():
             return False
         return process_tree.is_alive(self._main) and self._main.status() != psutil.STATUS_STOPPED
 
@@ -102,6 +103,8 @@ class _Duties:
             if os.getppid() != self._main.pid:
                 main_is_done = True
                 self._drain(0)
+            if self._station.worker.one_shot and self._is_cut_off() and not self._draining.is_set():
+                process_tree.send([self._main], signal.SIGTERM)  # or its caller would wait for ever
             self._watchdog.out_of_time = time.monotonic() >= self._deadline
             self._watchdog.look()
             if time.monotonic() >= self._deadline + _LAST_CALL:

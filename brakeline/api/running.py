@@ -90,7 +90,7 @@ def run_watching(
     timeout: float | None = None,
     **options: Any,
 ) -> Job:
-    if executor.current.cache_info().currsize:  # only a pool process has one
+    if executor.is_pool_process():
         raise InvalidInput("`run` would hold this phase's slot while it waits for another; return a FanOut")
     new = submitting.prepare(pipeline, payload, job_id, **options)
     with Attendant() as attendant:

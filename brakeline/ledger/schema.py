@@ -3,9 +3,20 @@
 import fcntl
 from pathlib import Path
 
-from sqlalchemy import Connection, Engine, inspect, text
+from sqlalchemy import (
+    Column,
+    Connection,
+    Engine,
+    MetaData,
+    PrimaryKeyConstraint,
+    String,
+    Table,
+    inspect,
+    text,
+)
 
 from brakeline.errors import InvalidInput
+from brakeline.ledger.tables import whole_schema
 
 VERSION_TABLE = "brakeline_alembic_version"
 _MIGRATIONS = Path(__file__).parent / "migrations"
@@ -51,11 +62,31 @@ def upgrade(engine: Engine) -> str:
         else:
             connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
             connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('brakeline:migrate'))")
-        if not _is_current(connection):
-            from alembic import command
-            from alembic.config import Config
-
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-            command.upgrade(config, "head")
+        if engine.dialect.name == "sqlite" and not inspect(connection).has_table(VERSION_TABLE):
+            _create(connection)
+        elif not _is_current(connection):
+            replay(connection, "head")
     return revisions()[-1]
+
+
+def replay(connection: Connection, revision: str) -> None:
+    """Run the migrations up to `revision`."""
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, revision)
+
+
+def _create(connection: Connection) -> None:
+    """What the migrations would give, without Alembic: in CI, every run starts with a new embedded ledger."""
+    whole_schema().create_all(connection, checkfirst=False)
+    version = Table(
+        VERSION_TABLE,
+        MetaData(),
+        Column("version_num", String(32)),
+        PrimaryKeyConstraint("version_num", name=f"{VERSION_TABLE}_pkc"),
+    )
+    version.create(connection)
+    connection.execute(version.insert().values(version_num=revisions()[-1]))

@@ -1,7 +1,9 @@
+import re
+
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import CheckConstraint, exc, insert, inspect, text, update
+from sqlalchemy import CheckConstraint, NullPool, create_engine, exc, insert, inspect, text, update
 
 import brakeline
 from brakeline.ledger import database, schema
@@ -22,6 +24,17 @@ def test_the_migrations_give_the_schema_and_every_name_is_brakelines(ledger):
             assert {each["name"] for each in found.get_check_constraints(name)} == wanted
 
 
+def test_a_new_embedded_ledger_is_what_the_migrations_would_give(site):
+    def definitions(connection):
+        rows = connection.execute(text("SELECT name, sql FROM sqlite_master WHERE sql IS NOT NULL"))
+        # A migration adds a column at the end, wherever the table's definition has it.
+        return {name: sorted(re.split(r"[\s,]*[,\n][\s,]*", sql)) for name, sql in rows}
+
+    with transaction() as tx, create_engine("sqlite://", poolclass=NullPool).begin() as migrated:
+        schema.replay(migrated, "head")
+        assert definitions(tx.connection) == definitions(migrated)
+
+
 def test_a_newer_schema_is_refused(ledger):
     with transaction() as tx:
         tx.execute(text(f"UPDATE {schema.VERSION_TABLE} SET version_num = '9999'"))
@@ -38,11 +51,8 @@ def test_a_shared_ledger_changes_only_when_it_is_told_to(cluster, postgres):
 
 
 def test_an_embedded_ledger_upgrades_itself_and_keeps_its_jobs(site, monkeypatch):
-    from alembic import command
-
-    upgrade = command.upgrade
     with monkeypatch.context() as patch:
-        patch.setattr(command, "upgrade", lambda config, _head: upgrade(config, schema.revisions()[0]))
+        patch.setattr(schema, "_create", lambda connection: schema.replay(connection, schema.revisions()[0]))
         steps.submit("old")
     database.disconnect()
     assert site.json("jobs", "show", "old", "--json")["status"] == "queued"

@@ -1,12 +1,12 @@
 """Renders the standard `logging` records of a Brakeline process: readable text, or one JSON object a line."""
 
+import importlib
 import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
-
-import structlog
+from functools import cached_property
+from typing import Any, TextIO
 
 from brakeline.redaction import redact
 from brakeline.settings import settings
@@ -27,8 +27,36 @@ def about(fields: Mapping[str, Any]) -> Iterator[None]:
 
 
 class _Handler(logging.StreamHandler):  # type: ignore[type-arg]
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__(stream)
+        self._as_json = settings().log_format == "json"
+
+    @cached_property
+    def _formatter(self) -> logging.Formatter:
+        """Made for the first record, so that a command which logs nothing does not import structlog."""
+        import structlog
+
+        rendering: list[Any]
+        if self._as_json:
+            rendering = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+        else:
+            plain = structlog.dev.plain_traceback  # the default prints local variables, secrets among them
+            colors = self.stream.isatty()
+            rendering = [
+                structlog.dev.ConsoleRenderer(colors=colors, exception_formatter=plain, sort_keys=False)
+            ]
+        return structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=[
+                structlog.stdlib.add_log_level,
+                structlog.processors.TimeStamper(fmt="iso"),
+                structlog.stdlib.ExtraAdder(_FIELDS),
+                _add_current_run,
+            ],
+            processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, *rendering],
+        )
+
     def format(self, record: logging.LogRecord) -> str:
-        return redact(super().format(record))
+        return redact(self._formatter.format(record))
 
     def handleError(self, record: logging.LogRecord) -> None:
         """A full disk or a closed pipe costs the line, and must not cost the job."""
@@ -50,26 +78,9 @@ def configure(level: str | None = None, path: str | None = None, quiet: bool = F
     """
     # A descriptor of its own, because a running phase's standard error points at its receipt.
     stream = open(path or os.dup(2), "a", encoding="utf-8", errors="backslashreplace")  # noqa: PTH123, SIM115
-    rendering: list[Any]
-    if settings().log_format == "json":
-        rendering = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
-    else:
-        plain = structlog.dev.plain_traceback  # the default one prints local variables, secrets among them
-        rendering = [
-            structlog.dev.ConsoleRenderer(colors=stream.isatty(), exception_formatter=plain, sort_keys=False)
-        ]
     handler = _Handler(stream)
-    handler.setFormatter(
-        structlog.stdlib.ProcessorFormatter(
-            foreign_pre_chain=[
-                structlog.stdlib.add_log_level,
-                structlog.processors.TimeStamper(fmt="iso"),
-                structlog.stdlib.ExtraAdder(_FIELDS),
-                _add_current_run,
-            ],
-            processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, *rendering],
-        )
-    )
+    if not quiet:
+        importlib.import_module("structlog")  # before any fork, so that a worker's processes share it
     level = level or settings().log_level or ("warning" if quiet else "info")
     chosen = logging.getLevelNamesMapping()[level.upper()]
     handler.setLevel(chosen)

@@ -24,5 +24,5 @@ def cache_status() -> dict[str, int]:
 
 
 def clear_cache() -> int:
-    """Delete every fingerprint, and return how many there were. A running scan makes its own again."""
+    """Delete every entry, and return how many there were. A running scan makes its own again."""
     return fingerprints.trim(0)

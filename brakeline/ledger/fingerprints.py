@@ -1,4 +1,4 @@
-"""The scan's cache: one fingerprint for each file content and fingerprint version."""
+"""The scan's cache: a fingerprint for each file content, and the last scans' descriptions of groups."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass

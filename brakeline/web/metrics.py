@@ -82,7 +82,7 @@ def _installation() -> Iterator[Metric]:
     yield _gauge("periodic_overdue", "1 if it has missed its round.", overdue, "entry")
     yield _gauge("items", "Items on the sweep's board.", items.count_items(), "state")
     cache = scans.cache_status()
-    yield _gauge("cache_entries", "Fingerprints in the scan's cache.", cache["entries"])
+    yield _gauge("cache_entries", "Entries in the scan's cache.", cache["entries"])
     yield _gauge("cache_bytes", "Their size.", cache["bytes"])
 
 

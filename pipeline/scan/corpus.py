@@ -13,9 +13,10 @@ from brakeline.pipeline.scan.inventory import File
 from brakeline.pipeline.scan.languages import BY_NAME
 from brakeline.pipeline.scan.tokens import BARRIER, CALLED, END, LITERAL, MEMBER, VARIABLE
 
-_ROLES = np.zeros(256, np.uint8)
-_ROLES[[VARIABLE, CALLED]] = _ROLES[MEMBER:] = VARIABLE
-_ROLES[LITERAL] = LITERAL
+_ROLES = bytes(
+    VARIABLE if sign in (VARIABLE, CALLED) or sign >= MEMBER else LITERAL if sign == LITERAL else 0
+    for sign in range(256)
+)
 
 
 class Span(NamedTuple):
@@ -67,35 +68,47 @@ class Corpus:
         self.function_parents = _shifted(functions["parent"], np.repeat(first_function, function_counts))
         self.function_of = _shifted(statements["function"], first_function[self.file_of])
 
+        # Views of the same arrays, from which reading one number is several times quicker.
+        self.token_start, self._written = self.token_starts.data, self.tokens_before.data
+        self._file, self._first_line, self._last_line = (
+            self.file_of.data,
+            self.first_lines.data,
+            self.last_lines.data,
+        )
+        self._file_tokens = self.token_starts[self.file_starts].data
+
     def tokens(self, span: Span) -> int:
-        return int(self.tokens_before.item(span.end) - self.tokens_before.item(span.start))
+        return self._written[span.end] - self._written[span.start]
 
     def token_range(self, span: Span) -> slice:
-        return slice(self.token_starts.item(span.start), self.token_starts.item(span.end))
+        return slice(self.token_start[span.start], self.token_start[span.end])
+
+    def file_tokens(self, span: Span) -> range:
+        """All the tokens of the span's file."""
+        file = self._file[span.start]
+        return range(self._file_tokens[file], self._file_tokens[file + 1])
 
     def same_outline(self, left: Span, right: Span) -> bool:
         """Whether the two differ in nothing but identifiers and literals."""
         ours, theirs = self.token_range(left), self.token_range(right)
         if ours.stop - ours.start != theirs.stop - theirs.start:
             return False
-        differing = (self.words[ours] != self.words[theirs]).nonzero()[0]
-        signs = np.frombuffer(self.signs, np.uint8)
-        a, b = _ROLES[signs[differing + ours.start]], _ROLES[signs[differing + theirs.start]]
-        return bool(a.all() and (a == b).all())
+        same_words = self.words[ours] == self.words[theirs]
+        a, b = (np.frombuffer(self.signs[each].translate(_ROLES), np.uint8) for each in (ours, theirs))
+        return 0 not in (same_words | ((a == b) & (a > 0))).tobytes()
 
     def line_range(self, span: Span) -> tuple[int, int]:
-        return self.first_lines.item(span.start), self.last_lines.item(span.end - 1)
+        return self._first_line[span.start], self._last_line[span.end - 1]
 
     def file(self, span: Span) -> File:
-        return self.files[self.file_of.item(span.start)]
+        return self.files[self._file[span.start]]
 
     def spelling(self, span: Span, word: int) -> str:
         """The text of a word that occurs in the span's file."""
-        return self._opened(span).spellings[word].decode(errors="ignore")
+        return self.details(span).spellings[word].decode(errors="ignore")
 
     def token_line(self, span: Span, token: int) -> int:
-        first = self.token_starts.item(self.file_starts.item(self.file_of.item(span.start)))
-        return int(self._opened(span).token_lines.item(token - first))
+        return int(self.details(span).token_lines.item(token - self.file_tokens(span).start))
 
     def function_name(self, span: Span) -> str | None:
         """The name of the innermost named function that holds all of the span."""
@@ -107,8 +120,8 @@ class Corpus:
             function = self.function_parents.item(function)
         return None
 
-    def _opened(self, span: Span) -> fingerprint.Details:
-        file = self.file_of.item(span.start)
+    def details(self, span: Span) -> fingerprint.Details:
+        file = self._file[span.start]
         if file not in self._details:
             self._details[file] = fingerprint.details(self._compressed[file])
         return self._details[file]

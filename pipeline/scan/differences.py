@@ -25,7 +25,7 @@ _DECLARING = frozenset(map(word, b"class struct interface enum trait module type
 _SAME_STATEMENT = 0.6
 _LOOK_AHEAD = 6
 _SHOWN_TOKENS = 24
-_LOOSE = re.compile(r" (?=[.,;:)\]])|(?<=[.(\[]) |(?<=[\w)\]]) (?=[(\[])")
+_LOOSE = re.compile(r" (?:(?=[.,;:)\]])|(?<=[.(\[] )|(?<=[\w)\]] )(?=[(\[]))")
 
 
 class Difference(NamedTuple):
@@ -50,11 +50,11 @@ def compare(corpus: Corpus, left: Span, right: Span) -> Comparison:
         members = sum(corpus.signs[each.left.start] >= MEMBER for each in comparer.found)
         inconsistent = comparer.inconsistent_names()
         return Comparison(1 - (members + inconsistent) / corpus.tokens(left), comparer.found)
-    starts, done = corpus.token_starts, (left.start, right.start)
+    starts, done = corpus.token_start, (left.start, right.start)
     for a, b, size in Indel.editops(*shapes).as_matching_blocks():
         a, b = a + left.start, b + right.start
         comparer.changed(Span(done[0], a), Span(done[1], b))
-        comparer.aligned(starts.item(a), starts.item(b), starts.item(a + size) - starts.item(a))
+        comparer.aligned(starts[a], starts[b], starts[a + size] - starts[a])
         done = a + size, b + size
     similarity = Indel.normalized_similarity(corpus.signs[ours], corpus.signs[theirs])
     return Comparison(min(similarity, 0.999), comparer.found)
@@ -62,12 +62,13 @@ def compare(corpus: Corpus, left: Span, right: Span) -> Comparison:
 
 def spell(corpus: Corpus, span: Span, tokens: range) -> str:
     """The tokens as text, in a plain layout."""
+    if len(tokens) == 1:
+        return corpus.spelling(span, corpus.words.item(tokens.start))
+    spellings = corpus.details(span).spellings
     words = corpus.words[tokens.start : tokens.stop][:_SHOWN_TOKENS].tolist()
-    if len(words) == 1:
-        return corpus.spelling(span, words[0])
-    texts = [corpus.spelling(span, each) for each in words]
+    texts = filter(None, [spellings[each].decode(errors="ignore") for each in words])
     # Spaces inside a string are not layout.
-    joined = _LOOSE.sub("", " ".join(text.replace(" ", "\0") for text in texts if text))
+    joined = _LOOSE.sub("", " ".join([text.replace(" ", "\0") for text in texts]))
     return joined.replace("\0", " ") + (" …" if len(tokens) > _SHOWN_TOKENS else "")
 
 
@@ -88,11 +89,12 @@ class _Comparer:
     def changed(self, left: Span, right: Span) -> None:
         """Pair each edited statement with what it became. The rest were added or removed."""
         corpus, (a, a_end), (b, b_end) = self._corpus, left, right
+        starts, signs = corpus.token_start, corpus.signs
         unpaired = a
         for at in range(a, a_end if b < b_end else a):
-            ours = corpus.token_range(Span(at, at + 1))
-            options = [corpus.token_range(Span(to, to + 1)) for to in range(b, min(b_end, b + _LOOK_AHEAD))]
-            scores = [Indel.normalized_similarity(corpus.signs[ours], corpus.signs[each]) for each in options]
+            ours = slice(starts[at], starts[at + 1])
+            options = [slice(starts[to], starts[to + 1]) for to in range(b, min(b_end, b + _LOOK_AHEAD))]
+            scores = [Indel.normalized_similarity(signs[ours], signs[each]) for each in options]
             if scores and max(scores) >= _SAME_STATEMENT:
                 best = scores.index(max(scores))
                 self._statements(Span(unpaired, at), Span(b, b + best))
@@ -150,7 +152,7 @@ class _Comparer:
             if tag == "equal":
                 self.aligned(a, b, a_end - a)
                 continue
-            if np.array_equal(words[a:a_end], words[b:b_end]):  # one name, in another role
+            if words[a:a_end].tobytes() == words[b:b_end].tobytes():  # one name, in another role
                 continue
             kind = self._kind(range(a, a_end), range(b, b_end))
             if kind != "statement":
@@ -173,7 +175,10 @@ class _Comparer:
             if a == b == LITERAL:
                 return "constant"
             if all(sign in (VARIABLE, CALLED) or sign >= MEMBER for sign in (a, b)):
-                if signs[left.stop : left.stop + 1] == b"(":
+                if (
+                    signs[left.stop : left.stop + 1] == b"("
+                    and left.stop < self._corpus.file_tokens(self._first).stop
+                ):
                     return "call"
                 name = self._corpus.spelling(self._first, words.item(left.start))
                 return "constant" if name[1:] and name.isupper() else "name"

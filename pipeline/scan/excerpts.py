@@ -1,8 +1,10 @@
 """Put the code of each group into the report, so that it can be shown after the files have changed."""
 
-import json
 from collections import defaultdict
+from operator import itemgetter
 from typing import Any
+
+from pydantic_core import to_json
 
 from brakeline.pipeline.scan import limits, source
 from brakeline.pipeline.scan.inventory import File, shown
@@ -11,6 +13,7 @@ from brakeline.pipeline.scan.plan import Plan
 Json = dict[str, Any]
 
 _LINE_CHARACTERS = 400
+_cut = itemgetter(slice(_LINE_CHARACTERS))
 _USUAL_LINE_BYTES = 50
 
 
@@ -26,10 +29,10 @@ def add_code(plan: Plan, report: Json) -> None:
             lines = source.decode(content).split("\n")
             for member in quoted[file]:
                 excerpt = lines[member["start_line"] - 1 : member["end_line"]][: limits.EXCERPT_LINES]
-                member["code"] = "\n".join([line[:_LINE_CHARACTERS] for line in excerpt])
+                member["code"] = "\n".join(map(_cut, excerpt))
     room = limits.EXCERPT_BYTES
     for member in (member for group in report["groups"] for member in group["members"] if "code" in member):
-        room -= len(json.dumps(member["code"]))
+        room -= len(to_json(member["code"], ensure_ascii=True))
         if room < 0:
             del member["code"]
 

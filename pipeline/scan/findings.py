@@ -1,15 +1,17 @@
 """Match a plan's files and assemble the result: totals, gates, groups and what was left out."""
 
-import json
 import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
+from pydantic_core import to_json
+
 from brakeline.pipeline.scan import cache, groups, limits
 from brakeline.pipeline.scan.baseline import new_places
 from brakeline.pipeline.scan.corpus import Corpus
+from brakeline.pipeline.scan.descriptions import Descriptions
 from brakeline.pipeline.scan.inventory import shown
 from brakeline.pipeline.scan.matching import Criteria, find_copies
 from brakeline.pipeline.scan.plan import Plan
@@ -19,7 +21,7 @@ Json = dict[str, Any]
 _HOTSPOTS = 40
 
 
-def findings(plan: Plan) -> Json:
+def findings(plan: Plan, *, refresh: bool = False) -> Json:
     """The report, but for the code."""
     wanted = plan.options.model_dump(include={option.name for option in fields(Criteria)}, exclude_none=True)
     criteria = Criteria(**wanted)
@@ -37,6 +39,9 @@ def findings(plan: Plan) -> Json:
     }
     if new is not None:
         summary["new_groups"] = sum(any(span in new for span in copies.spans) for copies in found)
+    descriptions = Descriptions(plan, corpus, refresh=refresh)
+    described = groups.describe(corpus, found, names, new, descriptions.recall)
+    descriptions.save()
     unreachable = [(repo, "", each.error) for repo, each in enumerate(plan.sources) if each.error]
     skipped = sorted([*unreachable, *left_out, *plan.skipped][: limits.LISTED_SKIPS])
     return {
@@ -46,7 +51,7 @@ def findings(plan: Plan) -> Json:
         | {"kinds": sorted(set(criteria.kinds)), "baseline": plan.options.baseline},
         "repos": _repos(plan, corpus, duplicated),
         "folders": _folders(corpus, duplicated, names),
-        "groups": _fitting(groups.describe(corpus, found, names, new), limits.GROUP_BYTES),
+        "groups": _fitting(described, limits.GROUP_BYTES),
         "skipped": _fitting(
             [{"repo": names[repo], "path": shown(path), "reason": shown(why)} for repo, path, why in skipped],
             limits.SKIP_BYTES,
@@ -108,6 +113,6 @@ def _gates(plan: Plan, summary: Json) -> list[Json]:
 
 
 def _fitting(entries: list[Json], room: int) -> list[Json]:
-    while (size := len(json.dumps(entries))) > room:
+    while (size := len(to_json(entries, ensure_ascii=True))) > room:
         entries = entries[: int(len(entries) * 0.95 * room / size)]
     return entries

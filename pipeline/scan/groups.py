@@ -1,7 +1,8 @@
 """Describe groups of copies as the report's JSON."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,16 @@ Json = dict[str, Any]
 
 
 def describe(
-    corpus: Corpus, found: Sequence[Copies], repos: Sequence[str], new: Collection[Span] | None = None
+    corpus: Corpus,
+    found: Sequence[Copies],
+    repos: Sequence[str],
+    new: Collection[Span] | None = None,
+    recall: Callable[[Copies, int, Callable[[], Json]], Json] = lambda _copies, _listed, describe: describe(),
 ) -> list[Json]:
-    """The groups that fit in a report, by impact. `new` holds the places that a baseline lacks."""
+    """The groups that fit in a report, by impact. `new` holds the places that a baseline lacks.
+
+    `recall` may answer with a description that it has kept, which is never changed here.
+    """
 
     def is_new(copies: Copies) -> bool:
         return new is not None and any(span in new for span in copies.spans)
@@ -31,11 +39,16 @@ def describe(
     for copies in sorted(found, key=weight, reverse=True)[: limits.LISTED_GROUPS]:
         if room < 2:
             break
-        group = _group(corpus, copies, repos, room, new)
+        listed = min(room, len(copies.spans))
+        room -= listed
+        group = recall(copies, listed, partial(_group, corpus, copies, repos, listed)).copy()
+        group["members"] = [
+            member | ({} if new is None else {"new": span in new})
+            for member, span in zip(group["members"], _in_order(copies), strict=False)
+        ]
         while group["id"] in ids:
             group["id"] = hashlib.sha256(group["id"].encode()).hexdigest()[:12]
         ids.add(group["id"])
-        room -= len(group["members"])
         groups.append(group if new is None else group | {"new": is_new(copies)})
     return sorted(groups, key=lambda group: -group["impact"])
 
@@ -53,11 +66,12 @@ def duplicated_lines(corpus: Corpus, found: Sequence[Copies]) -> list[int]:
     return counts
 
 
-def _group(
-    corpus: Corpus, copies: Copies, repos: Sequence[str], room: int, new: Collection[Span] | None
-) -> Json:
-    first = copies.spans[0]
-    spans = [first, *sorted(copies.spans[1:])]
+def _in_order(copies: Copies) -> list[Span]:
+    return [copies.spans[0], *sorted(copies.spans[1:])]
+
+
+def _group(corpus: Corpus, copies: Copies, repos: Sequence[str], room: int) -> Json:
+    first, spans = copies.spans[0], _in_order(copies)
     starts, ends = np.array(spans).T
     texts = corpus.text_of(starts, ends).tolist()
     similarity, seen = 1.0, {texts[0]}
@@ -69,7 +83,7 @@ def _group(
             similarity = min(similarity, comparison.similarity)
             differences += [(number, difference) for difference in comparison.differences]
     similarity = int(similarity * 1000) / 1000
-    members = [_member(corpus, span, repos, new) for span in spans]
+    members = [_member(corpus, span, repos) for span in spans]
     listed, differing = _listed_differences(corpus, spans, differences)
     return {
         # It follows the code rather than its place, so it outlives a moved file or a shifted line.
@@ -87,16 +101,15 @@ def _group(
     }
 
 
-def _member(corpus: Corpus, span: Span, repos: Sequence[str], new: Collection[Span] | None) -> Json:
+def _member(corpus: Corpus, span: Span, repos: Sequence[str]) -> Json:
     file, (start, end) = corpus.file(span), corpus.line_range(span)
-    member = {
+    return {
         "repo": repos[file.repo],
         "path": shown(file.path),
         "start_line": start,
         "end_line": end,
         "function": corpus.function_name(span),
     }
-    return member if new is None else member | {"new": span in new}
 
 
 def _listed_differences(
@@ -106,8 +119,10 @@ def _listed_differences(
     first, ranked, kinds = spans[0], [], set()
     for number, difference in differences:
         kind = difference.kind
-        sides = ((first, difference.left), (spans[number], difference.right))
-        if kind == "constant" and not all(_is_text(spell(corpus, *side)) for side in sides):
+        if kind == "constant" and not (
+            _is_text(spell(corpus, first, difference.left))
+            and _is_text(spell(corpus, spans[number], difference.right))
+        ):
             kinds.add("number")
             ranked.append((KINDS.index("variable") - 0.5, number, difference))
         else:

@@ -149,9 +149,10 @@ class TooLarge(Refuse):
 def read_file(folder: Path, path: str) -> bytes:
     """Never through a link, and never more than the limit, whatever the file became since it was listed."""
     descriptor = os.open(f"{folder}/{path}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    with os.fdopen(descriptor, "rb", 0) as file:
-        size = os.fstat(file.fileno()).st_size
-        return file.read(min(size, limits.FILE_BYTES)) or b""
+    try:
+        return os.read(descriptor, min(os.fstat(descriptor).st_size, limits.FILE_BYTES))
+    finally:
+        os.close(descriptor)
 
 
 def shown(path: str) -> str:

@@ -235,6 +235,8 @@ class _Search:
         homes = set()
         for span in spans:
             owners = self.owners[span.start : span.end]
+            if max(owners.data) < 0:
+                return True
             free = self.lengths[span.start : span.end].dot(owners < 0) / self.corpus.tokens(span)
             if free > (0.2 if functions else 0.7):
                 return True

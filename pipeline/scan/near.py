@@ -50,18 +50,21 @@ def _candidates(corpus: Corpus, numbers: Integers, least: float) -> tuple[Intege
     by_size = np.lexsort((sizes, corpus.families[starts]))
     by_size = by_size[sizes[by_size] <= _LONGEST]
     sketches = corpus.sketches[numbers[by_size]].astype(np.uint64)
-    index = np.sort(
-        (sketches << np.uint64(32) | np.arange(len(by_size), dtype=np.uint64)[:, None])[sketches > 0]
+    index = (sketches << np.uint64(32) | np.arange(len(by_size), dtype=np.uint64)[:, None])[sketches > 0]
+    index.sort()
+    # A pair is one number, and the narrower that is, the quicker it sorts.
+    count = len(by_size)
+    grams, ranks = index >> np.uint64(32), index.astype(np.uint32).astype(np.min_scalar_type(count * count))
+    pairs = np.concatenate(
+        [
+            (ranks[:-step] * count + ranks[step:]).compress(grams[step:] == grams[:-step])
+            for step in range(1, _NEIGHBOURS + 1)
+        ]
     )
-    grams, ranks = index >> np.uint64(32), index & np.uint64(0xFFFFFFFF)
-    found = []
-    for step in range(1, _NEIGHBOURS + 1):
-        same = grams[step:] == grams[:-step]
-        found.append(ranks[:-step][same] << np.uint64(32) | ranks[step:][same])
-    pairs = np.sort(np.concatenate(found))
-    firsts = np.flatnonzero(run_starts(pairs))
-    pairs = pairs[firsts[np.diff(firsts, append=len(pairs)) >= _SHARED_GRAMS]]
-    lefts, rights = by_size[pairs >> np.uint64(32)], by_size[pairs & np.uint64(0xFFFFFFFF)]
+    pairs.sort()
+    pairs = pairs[: 1 - _SHARED_GRAMS].compress(pairs[: 1 - _SHARED_GRAMS] == pairs[_SHARED_GRAMS - 1 :])
+    pairs = pairs[run_starts(pairs)]
+    lefts, rights = by_size[pairs // count], by_size[pairs % count]
     possible = (
         (corpus.families[starts[lefts]] == corpus.families[starts[rights]])
         & (2 * sizes[lefts] >= least * (sizes[lefts] + sizes[rights]))

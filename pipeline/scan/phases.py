@@ -51,7 +51,7 @@ def match(ctx: Context, data: list[Json]) -> Json:
     from brakeline.pipeline.scan.plan import Plan
 
     plan = Plan.unpack(ctx.carry["plan"])
-    found = findings(plan)
+    found = findings(plan, refresh=ctx.payload["refresh"])
     return {"findings": found, "plan": quoted_files(plan, found).pack()}
 
 

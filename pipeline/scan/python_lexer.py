@@ -240,4 +240,4 @@ def _keyword_arguments(stream: _Stream) -> Integers:
     marks = ((roles == LAMBDA) | (roles == COLON) | (roles == NEWLINE)).nonzero()[0]
     last = marks[marks.searchsorted(names, "right") - 1]
     of_lambda = (roles[last] == LAMBDA) & (depths[last] == depths[names])
-    return names[~(of_def | of_lambda)]
+    return names.compress(~(of_def | of_lambda))

@@ -20,7 +20,9 @@ _LONG_LINE = 1000
 def decode(content: bytes) -> str:
     """The same text however the file was saved: with `\\n` line ends, and accents in one form."""
     text: str = webencodings.decode(content, "utf-8")[0]
-    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", text)
 
 
 def why_not_source(text: str) -> str | None:

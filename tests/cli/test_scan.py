@@ -175,5 +175,5 @@ def test_the_cache_is_shown_kept_within_its_limit_and_cleared(site, git_repo):
     held = site.json("cache", "status", "--json", scan_cache_mb=1)
     assert 0 < held["entries"] < report["summary"]["files"] == 6
     assert held["bytes"] <= held["limit_bytes"] == 2**20
-    assert site.cli("cache", "clear").stdout == f"Fingerprints deleted: {held['entries']}\n"
-    assert site.cli("cache", "status").stdout == "Fingerprints: 0, in 0.0 of 1,024 MiB\n"
+    assert site.cli("cache", "clear").stdout == f"Entries deleted: {held['entries']}\n"
+    assert site.cli("cache", "status").stdout == "Entries: 0, in 0.0 of 1,024 MiB\n"

@@ -4,7 +4,7 @@ import typer
 
 from brakeline.cli.text import AsJson, show_json
 
-commands = typer.Typer(help="Show or clear the scan's cache of fingerprints.", no_args_is_help=True)
+commands = typer.Typer(help="Show or clear the scan's cache.", no_args_is_help=True)
 
 
 def register(app: typer.Typer) -> None:
@@ -21,12 +21,12 @@ def status(as_json: AsJson = False) -> None:
     if as_json:
         show_json(held)
     else:
-        print(f"Fingerprints: {held['entries']:,}, in {used:,.1f} of {limit:,} MiB")
+        print(f"Entries: {held['entries']:,}, in {used:,.1f} of {limit:,} MiB")
 
 
 @commands.command()
 def clear() -> None:
-    """Delete every fingerprint. The next scan parses every file again."""
+    """Empty the cache. The next scan parses every file again."""
     from brakeline.api.scans import clear_cache
 
-    print(f"Fingerprints deleted: {clear_cache():,}")
+    print(f"Entries deleted: {clear_cache():,}")

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import importlib
 import os
 import sys
 from enum import StrEnum
@@ -52,7 +53,7 @@ def scan(
     ] = None,
     baseline: Annotated[str | None, Option(metavar="REF", help="Mark copies that this ref lacks.")] = None,
     fail_on_new: Annotated[bool | None, Option(help="Exit 1 if a copy is new since the baseline.")] = None,
-    refresh: Annotated[bool | None, Option("--refresh", help="Parse every file again.")] = None,
+    refresh: Annotated[bool | None, Option("--refresh", help="Use nothing from the cache.")] = None,
     job: Annotated[str | None, Option(metavar="ID", help="Print a past scan's report instead.")] = None,
 ) -> None:
     """Find duplicated code, within and across repositories."""
@@ -90,6 +91,9 @@ def _run(payload: dict[str, Any]) -> dict[str, Any]:
     from brakeline.cli.waiting import run_with_progress
 
     foreign_settings.distrust()
+    importlib.import_module(
+        "brakeline.pipeline.scan.findings"
+    )  # once, rather than in each process of the pool
     if "group" not in payload:
         payload.setdefault("repos", ["."])
     if "kinds" in payload:

@@ -1,0 +1,87 @@
+import pytest
+
+from brakeline.api.scans import cache_status, clear_cache
+from brakeline.pipeline.scan import descriptions, groups, limits
+from brakeline.pipeline.scan.findings import findings
+from tests.pipeline.scan.samples import FETCH, TOTALS, find, plan_for, scan
+
+
+@pytest.fixture
+def repo(ledger, git_repos):
+    return git_repos("repo", {"b.py": TOTALS, "c.py": TOTALS, "d.py": FETCH, "e.py": FETCH})
+
+
+@pytest.fixture
+def described(monkeypatch):
+    """The first path of each group that is described afresh."""
+    paths, describe = [], groups._group
+
+    def noting(corpus, copies, *rest):
+        paths.append(corpus.file(copies.spans[0]).path)
+        return describe(corpus, copies, *rest)
+
+    monkeypatch.setattr(groups, "_group", noting)
+    return paths
+
+
+@pytest.mark.parametrize(
+    ("change", "again"),
+    [
+        ({"a.py": "first = 1\n"}, []),
+        ({"c.py": "\n\n" + TOTALS}, ["b.py"]),
+        ({"e.py": FETCH.replace("def ", "def my_")}, ["d.py"]),
+        ({"f.py": FETCH}, ["d.py"]),
+    ],
+    ids=["another file", "shifted lines", "a new name", "a third copy"],
+)
+def test_a_rescan_describes_only_what_changed_and_equals_a_cold_scan(repo, described, change, again):
+    scan(repo.path)
+    described.clear()
+    repo.write(change)
+    rescanned = scan(repo.path)
+    assert described == again
+    clear_cache()
+    assert rescanned == scan(repo.path)
+
+
+def test_a_moved_file_is_reported_where_it_is_now(repo):
+    scan(repo.path)
+    repo.git("mv", "e.py", "f.py")
+    assert "f.py" in {each["path"] for group in scan(repo.path)["groups"] for each in group["members"]}
+
+
+def test_what_one_scan_adds_to_a_group_does_not_reach_the_next(repo, monkeypatch):
+    repo.write({"f.py": FETCH})
+    cold = scan(repo.path)
+    clear_cache()
+    assert scan(repo.path, baseline="main")["summary"]["new_groups"] == 1
+    assert scan(repo.path) == cold
+    with monkeypatch.context() as patch:
+        patch.setattr(limits, "LISTED_MEMBERS", 2)
+        assert [len(group["members"]) for group in scan(repo.path)["groups"]] == [2]
+    assert scan(repo.path) == cold
+
+
+def test_a_refresh_and_another_version_describe_everything(repo, described, monkeypatch):
+    scan(repo.path)
+    findings(plan_for(repo.path), refresh=True)
+    monkeypatch.setattr(descriptions, "version", lambda: "next")
+    scan(repo.path)
+    assert sorted(described) == 3 * ["b.py"] + 3 * ["d.py"]
+
+
+def test_descriptions_that_are_no_longer_used_are_not_kept(repo):
+    scan(repo.path)
+    before = cache_status()
+    repo.git("rm", "e.py")
+    scan(repo.path)
+    assert cache_status()["entries"] == before["entries"]
+    assert cache_status()["bytes"] < before["bytes"]
+
+
+def test_a_description_does_not_depend_on_the_next_file():
+    body = "".join(f"v{n} = a.b[{n}] + c(d, e={n}) if f else -g\n" for n in range(3))
+    code = f"{body}for h in i:\n    del j[k:]\nassert not m or {{n}} * 2\ntotal = shop."
+    copies = {"a.py": f"{code}first\n", "c.py": f"{code}last\n"}
+    [group] = find(copies)
+    assert find(copies | {"b.py": "(1)\n"}) == [group]

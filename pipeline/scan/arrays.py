@@ -2,6 +2,7 @@
 
 import functools
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
@@ -51,8 +52,21 @@ def numbered(texts: list[bytes]) -> tuple[list[bytes], Integers]:
 
 def ranges(starts: Integers, counts: Integers) -> Integers:
     """`range(start, start + count)` for each pair, joined."""
-    joined: Integers = (starts - (counts.cumsum() - counts)).repeat(counts) + np.arange(counts.sum())
-    return joined
+    whole: Integers = (starts - (counts.cumsum() - counts)).repeat(counts) + np.arange(counts.sum())
+    return whole
+
+
+def offsets(counts: Sequence[int] | Integers) -> Integers:
+    """Where each of some pieces starts once they are joined, and then where the last one ends."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
+
+
+def joined(pieces: Sequence[Integers], shifts: Integers) -> Integers:
+    """One array of all the pieces, each with its own shift added."""
+    whole: Integers = np.concatenate(pieces) + shifts[: len(pieces)].repeat(list(map(len, pieces)), axis=0)
+    return whole
 
 
 def run_starts(values: NDArray[Any]) -> NDArray[np.bool_]:

@@ -1,6 +1,7 @@
 """Fingerprints in the ledger: how they pass from phase to phase, and from one scan to the next."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from brakeline.ledger import fingerprints
@@ -10,9 +11,10 @@ from brakeline.pipeline.scan.inventory import File
 from brakeline.pipeline.scan.languages import BY_NAME
 from brakeline.pipeline.scan.plan import Plan
 
-# Small enough to keep every worker busy to the end, large enough that starting a job is a small part.
-_BATCH_BYTES = 1_500_000
+# Large enough that starting a job is a small part. The last ones shrink, so that the workers end together.
+_LARGEST_BATCH, _SMALLEST_BATCH = 1_500_000, 400_000
 _BATCH_FILES = 1000
+_HANDFUL_BYTES = 400_000
 _CHANGED = fingerprint.skipped("changed during the scan")
 
 
@@ -24,17 +26,20 @@ def batches(plan: Plan, *, refresh: bool) -> Iterator[Plan]:
     """Plans that between them hold, once, each content that has no fingerprint yet."""
     done = set() if refresh else fingerprints.touch({key(file) for file in plan.files + plan.baseline_files})
     for baseline, files in ((False, plan.files), (True, plan.baseline_files)):
-        batch: list[File] = []
-        size = 0
+        wanted = []
         for file in files:
-            if key(file) in done:
-                continue
-            done.add(key(file))
-            if batch and (size > _BATCH_BYTES or len(batch) == _BATCH_FILES or file.repo != batch[0].repo):
+            if key(file) not in done:
+                done.add(key(file))
+                wanted.append(file)
+        batch: list[File] = []
+        size, left = 0, sum(file.size for file in wanted)
+        for file in wanted:
+            full = size > min(_LARGEST_BATCH, max(_SMALLEST_BATCH, left / 3)) or len(batch) == _BATCH_FILES
+            if batch and (full or file.repo != batch[0].repo):
                 yield _plan_for(plan, batch, baseline)
                 batch, size = [], 0
             batch.append(file)
-            size += file.size
+            size, left = size + file.size, left - file.size
         if batch:
             yield _plan_for(plan, batch, baseline)
 
@@ -43,10 +48,11 @@ def make(
     plan: Plan, files: Sequence[File], *, baseline: bool, step: Callable[[], None] = lambda: None
 ) -> dict[str, bytes]:
     """Fingerprint the files and store the results. A file that changed meanwhile has none."""
-    made = {}
-    for file, content in plan.read(files, baseline=baseline):
-        if content is not None:
-            made[key(file)] = fingerprint.fingerprint(content, BY_NAME[file.language])
+    made: dict[str, bytes] = {}
+    for language, contents in _handfuls(plan.read(files, baseline=baseline)):
+        made |= zip(
+            contents, fingerprint.fingerprints(list(contents.values()), BY_NAME[language]), strict=True
+        )
         step()
     fingerprints.put(made)
     return made
@@ -70,6 +76,20 @@ def load(plan: Plan, *, baseline: bool = False) -> tuple[Corpus, list[tuple[int,
             kept.append(file)
             parts.append(part)
     return Corpus(kept, parts), skipped
+
+
+def _handfuls(read: Iterable[tuple[File, bytes | None]]) -> Iterator[tuple[str, dict[str, bytes]]]:
+    """Contents of one language by their keys to fingerprint together."""
+    waiting: dict[str, dict[str, bytes]] = defaultdict(dict)
+    sizes: Counter[str] = Counter()
+    for file, content in read:
+        if content is not None:
+            waiting[file.language][key(file)] = content
+            sizes[file.language] += len(content)
+            if sizes[file.language] > _HANDFUL_BYTES:
+                del sizes[file.language]
+                yield file.language, waiting.pop(file.language)
+    yield from waiting.items()
 
 
 def _plan_for(plan: Plan, files: list[File], baseline: bool) -> Plan:

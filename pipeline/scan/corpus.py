@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from brakeline.pipeline.scan import fingerprint
-from brakeline.pipeline.scan.arrays import Integers, RangeHasher
+from brakeline.pipeline.scan.arrays import Integers, RangeHasher, offsets
 from brakeline.pipeline.scan.fingerprint import FUNCTION, STATEMENT, Sections
 from brakeline.pipeline.scan.inventory import File
 from brakeline.pipeline.scan.languages import BY_NAME
@@ -32,7 +32,7 @@ class Corpus:
     def __init__(self, files: Sequence[File], parts: Sequence[Sections]) -> None:
         self.files = files
         self.lines = [part.lines for part in parts]
-        self._compressed = [bytes(part.details) for part in parts]
+        self._unopened = [bytes(part.details) for part in parts]
         self._details: dict[int, fingerprint.Details] = {}
         self.signs = b"".join(part.signs for part in parts)
         self.words = np.frombuffer(b"".join(part.words for part in parts), "<u4")
@@ -41,13 +41,13 @@ class Corpus:
 
         statement_counts = np.array([len(part.statements) for part in parts], np.int64) // STATEMENT.itemsize
         function_counts = np.array([len(part.functions) for part in parts], np.int64) // FUNCTION.itemsize
-        self.file_starts = _offsets(statement_counts)
+        self.file_starts = offsets(statement_counts)
         self.file_of = np.repeat(np.arange(len(parts)), statement_counts)
-        self.token_starts = _offsets(statements["length"].astype(np.int64))
+        self.token_starts = offsets(statements["length"].astype(np.int64))
         self.first_lines = statements["first_line"].astype(np.int64)
         self.last_lines = statements["last_line"].astype(np.int64)
         self.first_signs = np.frombuffer(self.signs, np.uint8)[self.token_starts[:-1]]
-        self.tokens_before = self.token_starts - _offsets((self.first_signs == END).astype(np.int64))
+        self.tokens_before = self.token_starts - offsets((self.first_signs == END).astype(np.int64))
         """Like `token_starts`, but counting only tokens that are written in the file."""
 
         # Nothing matches across languages, an ignored region or the end of a file.
@@ -59,7 +59,7 @@ class Corpus:
         self.shapes[self.barriers] = self.texts[self.barriers] = self.barriers
         self.shape_of, self.text_of = RangeHasher(self.shapes), RangeHasher(self.texts)
 
-        first_function = _offsets(function_counts)[:-1]
+        first_function = offsets(function_counts)[:-1]
         first_statement = np.repeat(self.file_starts[:-1], function_counts)
         self.function_starts = functions["start"] + first_statement
         self.function_ends = functions["end"] + first_statement
@@ -108,7 +108,7 @@ class Corpus:
         return self.details(span).spellings[word].decode(errors="ignore")
 
     def token_line(self, span: Span, token: int) -> int:
-        return int(self.details(span).token_lines.item(token - self.file_tokens(span).start))
+        return self.details(span).line_of(token - self.file_tokens(span).start)
 
     def function_name(self, span: Span) -> str | None:
         """The name of the innermost named function that holds all of the span."""
@@ -123,15 +123,9 @@ class Corpus:
     def details(self, span: Span) -> fingerprint.Details:
         file = self._file[span.start]
         if file not in self._details:
-            self._details[file] = fingerprint.details(self._compressed[file])
+            self._details[file] = fingerprint.details(self._unopened[file])
         return self._details[file]
 
 
-def _offsets(counts: Integers) -> Integers:
-    offsets = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=offsets[1:])
-    return offsets
-
-
-def _shifted(numbers: Integers, offsets: Integers) -> Integers:
-    return np.where(numbers < 0, -1, numbers + offsets)
+def _shifted(numbers: Integers, shifts: Integers) -> Integers:
+    return np.where(numbers < 0, -1, numbers + shifts)

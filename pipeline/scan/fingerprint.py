@@ -3,7 +3,9 @@
 import functools
 import hashlib
 import struct
-import zlib
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +14,9 @@ from numpy.typing import NDArray
 from brakeline.pipeline.scan import source, syntax
 from brakeline.pipeline.scan.arrays import Hashes, RangeHasher, mix, ranges, run_starts
 from brakeline.pipeline.scan.languages import BY_NAME, Language
-from brakeline.pipeline.scan.tokens import BARRIER, END, Tokens, tokenize
+from brakeline.pipeline.scan.tokens import BARRIER, END, Tokens, flatten, tokenize
 
-FORMAT = 2
+FORMAT = 3
 """Raise it with any change to what a fingerprint holds, or cached ones will be read as if they were new."""
 
 SKETCH = 24
@@ -39,6 +41,7 @@ FUNCTION = np.dtype(
 """`start` and `end` count statements. The sketch is padded with zeros."""
 
 _HEADER = struct.Struct("<7I")
+_COUNTS = struct.Struct("<2I")
 
 
 class Sections(NamedTuple):
@@ -54,10 +57,15 @@ class Sections(NamedTuple):
 
 
 class Details(NamedTuple):
-    """What only a report needs, so it stays compressed until then."""
+    """What only a report needs, so it stays packed until then."""
 
-    token_lines: NDArray[np.uint32]
+    line_starts: list[int]
+    """The first token of each line that has any."""
+    lines: list[int]
     spellings: dict[int, bytes]
+
+    def line_of(self, token: int) -> int:
+        return self.lines[bisect_right(self.line_starts, token) - 1]
 
 
 @functools.cache
@@ -69,22 +77,24 @@ def version(language_name: str) -> str:
     return f"{language.name}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:12]}"
 
 
-def fingerprint(content: bytes, language: Language) -> bytes:
-    text = source.decode(content)
-    if reason := source.why_not_source(text):
-        return skipped(reason)
-    try:
-        tokens = tokenize(text.encode(), language)
-    except syntax.Unreadable as error:
-        return skipped(str(error))
-    lines = text.count("\n") + (text[-1:] not in ("", "\n"))
-    if not len(tokens.words):
-        return _pack(lines, b"", b"", b"", b"", b"", b"")
-    shapes = np.where(tokens.signs <= BARRIER, tokens.signs, tokens.words).astype(np.uint64)
-    statements = _statements(tokens, shapes)
-    functions = _functions(tokens, shapes, statements)
-    arrays = (statements, functions, tokens.words.astype("<u4"), tokens.signs)
-    return _pack(lines, b"", *(array.tobytes() for array in arrays), _details(tokens))
+def fingerprints(contents: Sequence[bytes], language: Language) -> list[bytes]:
+    """One for each content. Making several together is quicker, and changes none of them."""
+    made: dict[int, bytes] = {}
+    readable: dict[int, syntax.Flat] = {}
+    for number, content in enumerate(contents):
+        text = source.decode(content)
+        if reason := source.why_not_source(text):
+            made[number] = skipped(reason)
+            continue
+        try:
+            readable[number] = flatten(text.encode(), language)
+        except syntax.Unreadable as error:
+            made[number] = skipped(str(error))
+    each_file = _split(tokenize(list(readable.values()), language))
+    for (number, flat), parts in zip(readable.items(), each_file, strict=True):
+        lines = flat.source.count(b"\n") + (flat.source[-1:] not in (b"", b"\n"))
+        made[number] = _pack(lines, b"", *parts)
+    return [made[number] for number in range(len(contents))]
 
 
 def skipped(reason: str) -> bytes:
@@ -100,29 +110,68 @@ def sections(packed: bytes) -> Sections:
     return Sections(lines, *parts)
 
 
-def details(compressed: bytes | memoryview) -> Details:
-    raw = zlib.decompress(compressed)
-    tokens, distinct = struct.unpack_from("<2I", raw)
-    steps = np.frombuffer(raw, "<u4", tokens, 8)
-    words = np.frombuffer(raw, "<u4", distinct, 8 + 4 * tokens).tolist()
-    texts = raw[8 + 4 * (tokens + distinct) :].split(b"\0")
-    return Details(np.cumsum(steps, dtype=np.uint32), dict(zip(words, texts, strict=True)))
+def details(packed: bytes) -> Details:
+    lines, distinct = _COUNTS.unpack_from(packed)
+    numbers = np.frombuffer(packed, "<u4", 2 * lines + distinct, _COUNTS.size)
+    texts = packed[_COUNTS.size + numbers.nbytes :].split(b"\0")
+    starts, words = numbers[: 2 * lines].reshape(-1, 2), numbers[2 * lines :]
+    return Details(
+        starts[:, 0].tolist(), starts[:, 1].tolist(), dict(zip(words.tolist(), texts, strict=True))
+    )
 
 
 def _pack(lines: int, *parts: bytes) -> bytes:
     return b"".join([_HEADER.pack(lines, *map(len, parts)), *parts])
 
 
-def _details(tokens: Tokens) -> bytes:
-    steps = tokens.first_lines.astype("<u4")
-    steps[1:] -= steps[:-1].copy()
+def _split(tokens: Tokens) -> Iterator[list[bytes]]:
+    """Each file's sections from `statements` on, with everything numbered from the start of that file."""
+    shapes = np.where(tokens.signs <= BARRIER, tokens.signs, tokens.words).astype(np.uint64)
+    statements = _statements(tokens, shapes)
+    functions = _functions(tokens, shapes, statements)
+    gap_statements = tokens.statements.searchsorted(tokens.gaps)
+    first_functions = functions["start"].searchsorted(gap_statements)
+    lines_before = (tokens.first_lines[tokens.gaps] - 1).astype(np.uint32)
+
+    file = np.arange(len(tokens.gaps)).repeat(np.diff(gap_statements, append=len(statements)))
+    statements["first_line"] -= lines_before[file]
+    statements["last_line"] -= lines_before[file]
+    statements["function"] -= np.where(statements["function"] < 0, 0, first_functions[file])
+    file = file[functions["start"]]
+    functions["start"] -= gap_statements[file] + 1
+    functions["end"] -= gap_statements[file] + 1
+    functions["parent"] -= np.where(functions["parent"] < 0, 0, first_functions[file])
+
+    opens_line = run_starts(tokens.first_lines)
+    opens_line[tokens.gaps[:-1] + 1], opens_line[tokens.gaps] = True, False
+    starts = opens_line.nonzero()[0]
+    file = tokens.gaps.searchsorted(starts) - 1
+    lines = np.array(
+        [starts - tokens.gaps[file] - 1, tokens.first_lines[starts] - lines_before[file]], "<u4"
+    ).T
+
+    words = tokens.words.astype("<u4")
+    edges = np.array(
+        [tokens.gaps, gap_statements, first_functions, starts.searchsorted(tokens.gaps)]
+    ).T.tolist()
+    for (before, after), spellings in zip(pairwise(edges), tokens.spellings, strict=True):
+        own_tokens = slice(before[0] + 1, after[0])
+        own = (
+            statements[before[1] + 1 : after[1]],
+            functions[before[2] : after[2]],
+            words[own_tokens],
+            tokens.signs[own_tokens],
+        )
+        yield [*(array.tobytes() for array in own), _details(lines[before[3] : after[3]], spellings)]
+
+
+def _details(lines: NDArray[np.uint32], spellings: dict[int, bytes]) -> bytes:
     texts = [
         text if len(text) <= _SPELLING_BYTES else text[:_SPELLING_BYTES] + "…".encode()
-        for text in tokens.spellings.values()
+        for text in spellings.values()
     ]
-    words = np.array(list(tokens.spellings), "<u4")
-    counts = struct.pack("<2I", len(steps), len(words))
-    return zlib.compress(b"".join([counts, steps.tobytes(), words.tobytes(), b"\0".join(texts)]), 1)
+    words = struct.pack(f"<{len(spellings)}I", *spellings)
+    return b"".join([_COUNTS.pack(len(lines), len(spellings)), lines.tobytes(), words, b"\0".join(texts)])
 
 
 def _statements(tokens: Tokens, shapes: Hashes) -> NDArray[np.void]:

@@ -5,6 +5,8 @@ Each phase imports what it needs when it runs, so submitting a scan loads neithe
 
 from typing import Any
 
+from pydantic_core import from_json, to_json
+
 from brakeline.ledger import fingerprints, repositories
 from brakeline.pipeline import Context, FanOut, Pipeline
 from brakeline.pipeline.scan.limits import MIB
@@ -52,7 +54,8 @@ def match(ctx: Context, data: list[Json]) -> Json:
 
     plan = Plan.unpack(ctx.carry["plan"])
     found = findings(plan, refresh=ctx.payload["refresh"])
-    return {"findings": found, "plan": quoted_files(plan, found).pack()}
+    # As one string, which is stored and read back several times faster than thousands of small objects.
+    return {"findings": to_json(found).decode(), "plan": quoted_files(plan, found).pack()}
 
 
 @scan.phase(timeout=1800)
@@ -62,11 +65,12 @@ def report(ctx: Context, data: Json) -> Json:
     from brakeline.pipeline.upkeep import new_copies
 
     plan = Plan.unpack(data["plan"])
-    add_code(plan, data["findings"])
+    found = from_json(data["findings"])
+    add_code(plan, found)
     read = [each.repository for each in plan.sources if each.error is None]
     registered = [repository.name for repository in read if repository.registered]
-    new_copies.note(ctx.job_id, ctx.payload, data["findings"], registered)
+    new_copies.note(ctx.job_id, ctx.payload, found, registered)
     if ctx.payload["ref"] is None:
         repositories.mark_scanned(registered)
     fingerprints.trim(settings().scan_cache_mb * MIB)
-    return {"schema": 1, "job_id": ctx.job_id, **data["findings"]}
+    return {"schema": 1, "job_id": ctx.job_id, **found}

@@ -117,6 +117,7 @@ def flatten(source: bytes) -> syntax.Flat | None:
     start, name, newline, blocks = np.array(spans, np.int64).reshape(-1, 4).T
     functions = np.array([moved[start], moved[newline] + blocks, stream.first_bytes[name]]).T
     return syntax.Flat(
+        source=source,
         texts=stream.texts[kept].tolist(),
         kinds=kinds,
         first_bytes=first_bytes,

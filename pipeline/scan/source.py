@@ -28,8 +28,9 @@ def decode(content: bytes) -> str:
 def why_not_source(text: str) -> str | None:
     if "\0" in text:
         return "binary"
-    for line in text[:4096].split("\n")[:_HEAD_LINES]:
-        if "enerated" in line.lower() and line.lstrip().startswith(_COMMENT) and _GENERATED.match(line[:300]):
+    head = text[:4096]
+    for line in head.split("\n")[:_HEAD_LINES] if "generated" in head.lower() else ():
+        if line.lstrip().startswith(_COMMENT) and _GENERATED.match(line[:300]):
             return "generated"
     # One long string or table does not make a file minified: most of it must be long lines of statements.
     if len(text) > _LONG_LINE and len(text) > 150 * text.count("\n"):

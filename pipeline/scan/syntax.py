@@ -28,6 +28,7 @@ class Unreadable(BrakelineError):
 class Flat(NamedTuple):
     """A file's tokens in order, without comments and imports. Positions count tokens unless named bytes."""
 
+    source: bytes
     texts: list[bytes]
     kinds: NDArray[np.uint8]
     first_bytes: Integers
@@ -38,6 +39,13 @@ class Flat(NamedTuple):
     """Rows of start, end, and the first byte of its name (-1 for none)."""
     comments: Integers
     """Rows of byte ranges."""
+
+    @classmethod
+    def of(cls, source: bytes, texts: list[bytes], kinds: bytearray, numbers: list[list[int]]) -> "Flat":
+        """`numbers` holds the fields from `first_bytes` on, with their rows run together."""
+        first_bytes, boundaries, keys, functions, comments = (np.array(each, np.int64) for each in numbers)
+        rows = functions.reshape(-1, 3), comments.reshape(-1, 2)
+        return cls(source, texts, np.frombuffer(kinds, np.uint8), first_bytes, boundaries, keys, *rows)
 
 
 @dataclass(frozen=True)
@@ -74,7 +82,7 @@ def grammar(language: Language) -> _Grammar:
 
 
 def flatten(source: bytes, language: Language) -> Flat:
-    """This loop is half of a cold scan's time, which is why it is one function with everything inlined."""
+    """This loop runs once for every node, which is why it is one function with everything inlined."""
     rules = grammar(language)
     actions, spellings, indented = rules.actions, rules.spellings, language.indented
     texts: list[bytes] = []
@@ -84,7 +92,7 @@ def flatten(source: bytes, language: Language) -> Flat:
     cursor = _parse(source, rules.language).walk()
     descend, advance, ascend = cursor.goto_first_child, cursor.goto_next_sibling, cursor.goto_parent
     if not descend():
-        return _flat(texts, kinds, numbers)
+        return Flat.of(source, texts, kinds, numbers)
     parents: list[int] = []
     open_functions: list[tuple[int, int]] = []
     parent, nesting = BLOCK, 0
@@ -123,7 +131,7 @@ def flatten(source: bytes, language: Language) -> Flat:
                 first_bytes.append(start)
         while not advance():
             if not parents:
-                return _flat(texts, kinds, numbers)
+                return Flat.of(source, texts, kinds, numbers)
             if parent == BLOCK:
                 nesting -= 1
                 boundaries.append(len(texts))
@@ -137,12 +145,6 @@ def flatten(source: bytes, language: Language) -> Flat:
                 functions += first, len(texts), name
             ascend()
             parent = parents.pop()
-
-
-def _flat(texts: list[bytes], kinds: bytearray, numbers: list[list[int]]) -> Flat:
-    first_bytes, boundaries, keys, functions, comments = (np.array(each, np.int64) for each in numbers)
-    rows = functions.reshape(-1, 3), comments.reshape(-1, 2)
-    return Flat(texts, np.frombuffer(kinds, np.uint8), first_bytes, boundaries, keys, *rows)
 
 
 def _parse(source: bytes, language: tree_sitter.Language) -> tree_sitter.Tree:

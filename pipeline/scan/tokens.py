@@ -1,15 +1,20 @@
-"""A file's tokens as arrays: what each one is, with everything that is not code taken out."""
+"""Tokens as arrays: what each one is, with everything that is not code taken out.
+
+Most files are so small that calling NumPy costs more than its work, so several are handled as one text.
+A gap, which is a token and a statement of its own, lies on either side of each and keeps them apart.
+"""
 
 import re
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import chain, pairwise, repeat
 
 import numpy as np
 from numpy.typing import NDArray
 
 from brakeline.pipeline.scan import python_lexer, syntax
-from brakeline.pipeline.scan.arrays import Integers, numbered, run_starts
+from brakeline.pipeline.scan.arrays import Integers, joined, numbered, offsets, run_starts
 from brakeline.pipeline.scan.languages import Language
 
 # A token's sign is one byte, so that a run of tokens can be compared as bytes. Punctuation is itself,
@@ -19,6 +24,8 @@ _KEYWORD_SIGNS = bytes(sign for sign in range(5, 127) if chr(sign).isalnum() or 
 _SIGN_OF_CHARACTER = {bytes([sign]): sign for sign in range(33, 127)}
 _SIGN_OF_KIND = {syntax.NAME: VARIABLE, syntax.LITERAL: LITERAL, syntax.END: END}
 
+_GAP = syntax.Flat.of(b"\n\0", [b"\0"], bytearray([syntax.FIXED]), [[1], [], [], [], []])
+"""Its token is on the first line of the file that follows."""
 _SMALLEST_FUNCTION = 10
 _MARKER = re.compile(rb"(?:brakeline|jscpd):ignore-(start|end)|CPD-(OFF|ON)\b")
 
@@ -34,32 +41,43 @@ class Tokens:
     """Where each statement starts, and then the number of tokens."""
     functions: Integers
     """Rows of start, end and the word of its name (0 for none), outer before inner."""
-    spellings: dict[int, bytes]
+    gaps: Integers
+    spellings: list[dict[int, bytes]]
+    """For each file, the text of each word."""
 
 
 word = zlib.crc32
 
 
-def tokenize(source: bytes, language: Language) -> Tokens:
+def flatten(source: bytes, language: Language) -> syntax.Flat:
     lexed = python_lexer.flatten(source) if language.name == "python" else None
-    flat = lexed or syntax.flatten(source, language)
-    count = len(flat.texts)
-    words, signs, heights, spellings = _vocabulary(flat)
-    _tell_names_apart(flat, words, signs, language)
-    functions = flat.functions[flat.functions[:, 1] - flat.functions[:, 0] >= _SMALLEST_FUNCTION]
+    return lexed or syntax.flatten(source, language)
+
+
+def tokenize(files: Sequence[syntax.Flat], language: Language) -> Tokens:
+    flats = [_GAP, *chain.from_iterable((flat, _GAP) for flat in files)]
+    places = offsets([len(flat.texts) for flat in flats])
+    origins = offsets([len(flat.source) for flat in flats])
+    count, gaps = places[-1], places[:-1:2]
+    words, signs, heights, spellings = _vocabulary(flats)
+    _tell_names_apart(joined([flat.keys for flat in flats], places), words, signs, language)
     # An END token has no bytes of its own, and takes the place of the token before it.
-    first_bytes = np.maximum.accumulate(flat.first_bytes)
-    named = functions[:, 2] >= 0
-    names = np.minimum(first_bytes.searchsorted(functions[named, 2]), count - 1)
+    first_bytes = np.maximum.accumulate(joined([flat.first_bytes for flat in flats], origins))
+    functions = joined([flat.functions for flat in flats], np.array([places, places, origins]).T)
+    large = functions[:, 1] - functions[:, 0] >= _SMALLEST_FUNCTION
+    functions, named = functions[large], np.concatenate([flat.functions for flat in flats])[large, 2] >= 0
+    names = np.minimum(first_bytes.searchsorted(functions[named, 2]), functions[named, 1] - 1)
     signs[names[(signs[names] == CALLED) | (signs[names] >= MEMBER)]] = VARIABLE
     functions[named, 2], functions[~named, 2] = words[names], 0
 
     starts = np.zeros(count + 1, bool)
-    starts[flat.boundaries] = True
+    starts[joined([flat.boundaries for flat in flats], places)] = True
     starts[:-1] &= ~_JOINS_PREVIOUS.take(signs)
-    starts[functions[:, :2]] = starts[0] = starts[-1] = True
+    starts[functions[:, :2]] = starts[gaps] = starts[gaps + 1] = True
     keep = ~_not_code(words, signs, starts, functions, language)
-    for first, last in first_bytes.searchsorted(_ignored(source, flat.comments)).tolist():
+    for first, last in first_bytes.searchsorted(
+        joined(list(map(_ignored, flats)), origins[:, None])
+    ).tolist():
         if first < last:
             keep[first:last] = False
             keep[first], signs[first], starts[first], starts[last] = True, BARRIER, True, True
@@ -68,6 +86,7 @@ def tokenize(source: bytes, language: Language) -> Tokens:
     keep.cumsum(out=moved[1:])
     functions[:, :2] = moved[functions[:, :2]]
     functions = functions[functions[:, 0] < functions[:, 1]]
+    source = b"".join(flat.source for flat in flats)
     newlines = (np.frombuffer(source, np.uint8) == ord("\n")).nonzero()[0]
     lines = newlines.searchsorted(first_bytes[keep]) + 1
     signs = signs[keep]
@@ -80,7 +99,8 @@ def tokenize(source: bytes, language: Language) -> Tokens:
         last_lines=np.maximum.accumulate(first_lines + heights[keep]),
         statements=statements[run_starts(statements)],
         functions=functions[np.lexsort((-functions[:, 1], functions[:, 0]))],
-        spellings=spellings,
+        gaps=moved[gaps],
+        spellings=spellings[1::2],
     )
 
 
@@ -96,10 +116,12 @@ _ARROW, _ELLIPSIS = word(b"=>"), word(b"...")
 
 
 def _vocabulary(
-    flat: syntax.Flat,
-) -> tuple[NDArray[np.uint32], NDArray[np.uint8], Integers, dict[int, bytes]]:
-    """Each token's word, sign and extra lines, working out each distinct text once."""
-    texts, index = numbered(flat.texts)
+    flats: Sequence[syntax.Flat],
+) -> tuple[NDArray[np.uint32], NDArray[np.uint8], Integers, list[dict[int, bytes]]]:
+    """Each token's word, sign and extra lines, working out each of a file's distinct texts once."""
+    distinct, indexes = zip(*(numbered(flat.texts) for flat in flats), strict=True)
+    firsts = offsets(list(map(len, distinct)))
+    texts, index = list(chain.from_iterable(distinct)), joined(indexes, firsts)
     heights = np.zeros(len(texts), np.int64)
     for place in [place for place, text in enumerate(texts) if 10 in text]:
         # Indenting a string that spans lines is a change of layout, and so is the choice of quotes.
@@ -113,9 +135,11 @@ def _vocabulary(
     # `=>` pairs a key with a value, as `:` does in other languages.
     signs[words == _ARROW] = ord(":")
     signs = signs[index]
+    kinds = np.concatenate([flat.kinds for flat in flats])
     for kind, sign in _SIGN_OF_KIND.items():
-        signs[flat.kinds == kind] = sign
-    return words[index], signs, heights[index], dict(zip(hashes, texts, strict=True))
+        signs[kinds == kind] = sign
+    spellings = [dict(zip(hashes[a:b], texts[a:b], strict=True)) for a, b in pairwise(firsts.tolist())]
+    return words[index], signs, heights[index], spellings
 
 
 def _among(words: NDArray[np.uint32], texts: str) -> NDArray[np.bool_]:
@@ -126,13 +150,13 @@ def _among(words: NDArray[np.uint32], texts: str) -> NDArray[np.bool_]:
 
 
 def _tell_names_apart(
-    flat: syntax.Flat, words: NDArray[np.uint32], signs: NDArray[np.uint8], language: Language
+    keys: Integers, words: NDArray[np.uint32], signs: NDArray[np.uint8], language: Language
 ) -> None:
     names = signs == VARIABLE
     signs[:-1][names[:-1] & (signs[1:] == ord("("))] = CALLED
     members = np.zeros(len(signs) + 1, bool)
     members[1:] = _among(words, language.access)
-    members[flat.keys] = True
+    members[keys] = True
     members = members[:-1] & names
     signs[members] = (words[members] | MEMBER).astype(np.uint8)
 
@@ -161,11 +185,12 @@ def _not_code(
     return dropped
 
 
-def _ignored(source: bytes, comments: Integers) -> Integers:
+def _ignored(flat: syntax.Flat) -> Integers:
     """The byte ranges between markers. One that is never closed runs to the end of the file."""
     edges: list[int] = []
+    source = flat.source
     if b":ignore-" in source or b"CPD-O" in source:
-        for start, end in comments.tolist():
+        for start, end in flat.comments.tolist():
             for marker in _MARKER.finditer(source, start, end):
                 opens = (marker[1] or marker[2]) in (b"start", b"OFF")
                 if opens == (len(edges) % 2 == 0):

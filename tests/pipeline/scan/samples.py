@@ -6,7 +6,7 @@ from brakeline.pipeline.scan import groups
 from brakeline.pipeline.scan.corpus import Corpus
 from brakeline.pipeline.scan.excerpts import add_code
 from brakeline.pipeline.scan.findings import findings
-from brakeline.pipeline.scan.fingerprint import fingerprint, sections
+from brakeline.pipeline.scan.fingerprint import fingerprints, sections
 from brakeline.pipeline.scan.inventory import File, content_id
 from brakeline.pipeline.scan.languages import BY_SUFFIX, suffix_of
 from brakeline.pipeline.scan.matching import Criteria, find_copies
@@ -114,7 +114,7 @@ def corpus(files):
         data = content.encode() if isinstance(content, str) else content
         language = BY_SUFFIX[suffix_of(path)]
         listed.append(File(0, path, language.name, content_id(data), len(data)))
-        parts.append(sections(fingerprint(data, language)))
+        parts.append(sections(*fingerprints([data], language)))
     return Corpus(listed, parts)
 
 

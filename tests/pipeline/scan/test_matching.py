@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from brakeline.pipeline.scan import limits
-from brakeline.pipeline.scan.fingerprint import fingerprint, sections
+from brakeline.pipeline.scan.fingerprint import fingerprints, sections
 from brakeline.pipeline.scan.groups import duplicated_lines
 from brakeline.pipeline.scan.languages import BY_NAME
 from brakeline.pipeline.scan.matching import Criteria, find_copies
@@ -353,7 +353,7 @@ def test_overlapping_groups_count_each_line_once():
     ids=lambda value: value[:20],
 )
 def test_a_file_is_skipped_for_what_it_holds(language, content, reason):
-    assert bytes(sections(fingerprint(content.encode(), BY_NAME[language])).skipped).decode() == reason
+    assert bytes(sections(*fingerprints([content.encode()], BY_NAME[language])).skipped).decode() == reason
 
 
 @settings(max_examples=150, deadline=None, database=None)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from brakeline.pipeline.scan import python_lexer, syntax
-from brakeline.pipeline.scan.fingerprint import fingerprint, sections
+from brakeline.pipeline.scan.fingerprint import fingerprints, sections
 from brakeline.pipeline.scan.languages import BY_NAME
 
 PYTHON = BY_NAME["python"]
@@ -81,4 +81,4 @@ PIECES = [*WORDS.split(), "\n", "\n ", "\\\n"]
 @settings(max_examples=500, deadline=None, database=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=14))
 def test_any_jumble_of_tokens_gets_a_fingerprint(pieces):
-    assert not sections(fingerprint(" ".join(pieces).encode(), PYTHON)).skipped
+    assert not sections(*fingerprints([" ".join(pieces).encode()], PYTHON)).skipped

@@ -216,7 +216,11 @@ class Job:
 
 
 def poll(
-    is_done: Callable[[], bool], meanwhile: Callable[[], None], timeout: float | None, job_id: str
+    is_done: Callable[[], bool],
+    meanwhile: Callable[[], None],
+    timeout: float | None,
+    job_id: str,
+    longest_pause: float = 0.2,
 ) -> None:
     """Look often at first and then less, and call `meanwhile` a few times a second. Outlasts an outage."""
     started = last_contact = meanwhile_at = time.monotonic()
@@ -234,7 +238,7 @@ def poll(
         elapsed = time.monotonic() - started
         if timeout is not None and elapsed >= timeout:
             raise TimeoutError(f"{job_id} has not ended after {timeout:g} s")
-        time.sleep(min(0.2, max(0.001, elapsed / 30)))
+        time.sleep(min(longest_pause, max(0.001, elapsed / 30)))
 
 
 def get(job_id: str) -> Job:

@@ -46,7 +46,8 @@ class Attendant:
             watch()
 
         self._look_after(job_ids)
-        poll(is_done, meanwhile, timeout, ", ".join(job_ids))
+        # Whoever brought a worker is one command at a terminal, not one of a service's many waiters.
+        poll(is_done, meanwhile, timeout, ", ".join(job_ids), 0.02 if self._one_shot.started else 0.2)
 
     def _look_after(self, job_ids: Sequence[str]) -> bool:
         """Adopt what nobody serves. True while this caller's worker has work, such as a follow-up."""

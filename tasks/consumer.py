@@ -25,7 +25,7 @@ class Consumer(consumer.Consumer):
         hub.call_repeatedly(0.1, self._tick)  # the loop also sees SIGTERM only when it wakes
 
     def _tick(self) -> None:
-        self.pool.replace_the_dead()
+        self.pool.fill()
         self.hub.call_soon(self._flush_events_promise)
 
     def on_send_event_buffered(self) -> None:

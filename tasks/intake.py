@@ -28,7 +28,8 @@ class Intake:
     def govern(self, consumer: Any) -> None:
         def can_consume() -> bool:
             busy = sum(request.id not in self._over for request in state.reserved_requests)
-            slots: int = getattr(consumer.controller, "max_concurrency", None) or consumer.pool.num_processes
+            scaler = consumer.controller.autoscaler  # it grows the pool to fit what has been taken
+            slots: int = scaler.max_concurrency if scaler else consumer.pool.num_processes
             return state.should_stop is None and busy < slots
 
         consumer.task_consumer.channel.qos.can_consume = can_consume

@@ -43,9 +43,15 @@ class Pool(prefork.TaskPool):
     Pool = _Processes
     _pool: Any
 
-    def replace_the_dead(self) -> None:
-        """Celery looks as a process's pipe closes, often too early to find it dead, and then not for 5 s."""
-        if self._pool is not None and any(process.exitcode is not None for process in self._pool._pool):
+    def fill(self) -> None:
+        """Start the processes that are missing after a death or a `pool_grow`.
+
+        Celery looks as a process's pipe closes, often too early to find it dead, and otherwise every 5 s.
+        """
+        if self._pool is None:
+            return
+        living = [process for process in self._pool._pool if process.exitcode is None]
+        if len(living) < max(len(self._pool._pool), self.num_processes):
             self._pool.maintain_pool()
 
     def _falls_idle(self) -> bool:

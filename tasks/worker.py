@@ -66,9 +66,8 @@ class Worker(worker.Worker):
         self.app.loader.init_worker()  # sets Django up, if it is in use, before a pipeline imports a model
         concurrency = str(options.get("concurrency") or "")
         options["concurrency"] = int(concurrency) if concurrency.isdigit() else chosen.worker_concurrency
-        self.station = Station(
-            describe(_node_name(hostname), options["concurrency"], str_to_list(queues) or (), one_shot_id)
-        )
+        slots = (options.get("autoscale") or [options["concurrency"]])[0]
+        self.station = Station(describe(_node_name(hostname), slots, str_to_list(queues) or (), one_shot_id))
         self._shutdown_seconds = 0 if one_shot_id else chosen.shutdown_seconds
         self._hosts_default_app = _state.default_app
         self._configure(embedded=chosen.embedded)

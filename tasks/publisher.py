@@ -59,6 +59,8 @@ class _Link:
                 self.failed_at = time.monotonic()
                 self.close()
                 raise BrokerDown from error
+            if self.failed_at is not None:
+                log.info("the broker is reachable again")
             self.failed_at = None
 
     def close(self) -> None:

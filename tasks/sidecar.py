@@ -57,7 +57,7 @@ class _Duties:
             while not until.is_set():
                 try:
                     action()
-                    if trouble is not None:
+                    if trouble is not None and not until.is_set():
                         log.info("the %s is working again", name)
                     trouble = None
                 except Exception as error:
@@ -101,7 +101,7 @@ class _Duties:
                 self._drain(self._budget if number == DRAIN else 0)
                 main_is_done |= number == FINISH
             if os.getppid() != self._main.pid:
-                main_is_done = True
+                main_is_done = self._watchdog.main_is_gone = True
                 self._drain(0)
             if self._station.worker.one_shot and self._is_cut_off() and not self._draining.is_set():
                 process_tree.send([self._main], signal.SIGTERM)  # or its caller would wait for ever

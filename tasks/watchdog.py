@@ -79,7 +79,7 @@ class Watchdog:
         self.casualties: deque[Casualty] = deque()
         # Written by others and read here.
         self.lost_tokens: frozenset[str] = frozenset()
-        self.out_of_time = False
+        self.out_of_time = self.main_is_gone = False
 
     @property
     def busy(self) -> bool:
@@ -143,6 +143,8 @@ class Watchdog:
                 return
             process_tree.kill(watched.stopping.subprocesses if watched.stopping else (), run.token)
             verdict = run.stopped(slot.stop) if slot.stop else Failed(Outcome.CRASHED, _how_it_died(code))
+            if self.main_is_gone and code is None and verdict.outcome == Outcome.CRASHED:
+                verdict = Failed(Outcome.CRASHED, "its worker's main process died")  # and took the pool along
             slot.open_log()
             self.casualties.append(Casualty(run, verdict, slot.log_tail()))
         del self._watched[slot.pid]

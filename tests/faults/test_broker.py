@@ -51,11 +51,13 @@ def test_while_redis_is_paused_or_down_submit_succeeds_and_time_limits_fire(cele
     celery_setup.broker.kill(fault)
     meanwhile = [brakeline.submit("three", {}) for _ in range(5)]
     assert [each.outcome for each in overdue.wait(PATIENCE).receipts] == ["timeout"]
+    celery_setup.worker.container.wait_for_log("the broker is unreachable")
     if fault == "SIGSTOP":
         celery_setup.broker.kill("SIGCONT")
     else:
         redis.start().ready()
     assert all(succeeds(job) == ["ok"] * 3 for job in meanwhile)
+    celery_setup.worker.container.wait_for_log("the broker is reachable again")
     assert celery_setup.worker.container.status == "running"
 
 

@@ -87,6 +87,7 @@ def test_a_worker_whose_main_process_is_killed_leaves_nothing_behind(celery_setu
     let_go("go")
     celery_setup.worker.restart()
     assert succeeds(job) == ["crashed", "ok"]
+    assert job.receipts[0].error == "its worker's main process died"
 
 
 VERSION = """

@@ -118,6 +118,8 @@ def open_actions(job: Job) -> list[str]:
     if job.pruned or not policy.load(job._row.policy).by_hand:
         return []
     retry = ["retry"] if job.status == Status.FAILED and job.attempt < BREAKER else []
+    if job.parent_id is not None:  # only a waiting parent takes a retry's result, and none takes a rerun's
+        return retry if retry and get(job.parent_id).status == Status.WAITING else []
     return [*retry, "rerun", *(["rerun_from_failed"] if job.status != Status.SUCCEEDED else [])]
 
 

@@ -101,6 +101,15 @@ def test_pages_neither_skip_nor_repeat_while_jobs_arrive(api):
     assert api.get("/api/jobs/wide").json()["child_counts"] == {"queued": 23}
 
 
+@pytest.mark.parametrize(("partial", "offered"), [(True, ["retry"]), (False, [])])
+def test_a_failed_childs_page_offers_a_retry_only_while_its_parent_waits(api, partial, offered):
+    child, _ = fanned_out(f"parent-{partial}", 2, partial)
+    run_once(child)
+    page = api.get(f"/jobs/{child}", headers=HTML).text
+    assert re.findall(r'<button name="action" value="(\w+)"', page) == offered
+    assert api.post(f"/api/jobs/{child}/retry").status_code == (200 if offered else 409)
+
+
 def test_filters_and_search(api):
     failed("Find-me", pipeline="sought")
     succeeded("find_me-too", pipeline="sought")

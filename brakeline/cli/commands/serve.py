@@ -1,5 +1,6 @@
 """`brakeline worker`, `beat`, `web`, `flower` and `up`: the processes that stay."""
 
+import logging
 import os
 import sys
 from typing import Annotated
@@ -7,6 +8,8 @@ from typing import Annotated
 import typer
 
 from brakeline.errors import InvalidInput
+
+log = logging.getLogger(__name__)
 
 WEB_PORT, FLOWER_PORT = 8000, 5555
 LOOPBACK = "127.0.0.1"
@@ -43,6 +46,8 @@ def beat() -> None:
     """Send the periodic ticks. A second beat does no harm."""
     from brakeline.tasks.celery_app import app
 
+    app().log.setup()
+    log.info("beat is ticking: %s", ", ".join(app().conf.beat_schedule))
     app().Beat(quiet=True, redirect_stdouts=False).run()
 
 

@@ -108,7 +108,7 @@ class Corpus:
         return self.details(span).spellings[word].decode(errors="ignore")
 
     def token_line(self, span: Span, token: int) -> int:
-        return self.details(span).line_of(token - self.file_tokens(span).start)
+        return self.details(span).line_of(token - self._file_tokens[self._file[span.start]])
 
     def function_name(self, span: Span) -> str | None:
         """The name of the innermost named function that holds all of the span."""

@@ -153,4 +153,4 @@ def _is_text(constant: str) -> bool:
 
 
 def _line(corpus: Corpus, span: Span, tokens: range) -> int:
-    return corpus.token_line(span, min(tokens.start, corpus.token_starts.item(span.end) - 1))
+    return corpus.token_line(span, min(tokens.start, corpus.token_start[span.end] - 1))

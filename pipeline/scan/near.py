@@ -6,6 +6,7 @@ An index of token n-grams proposes pairs and their longest common subsequence de
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -79,6 +80,12 @@ class _Judge:
     def __init__(self, corpus: Corpus, functions: Sequence[Span], least: float) -> None:
         self._corpus, self._functions, self._least = corpus, functions, least
         self.signs = [corpus.signs[corpus.token_range(span)] for span in functions]
+        telling = np.frombuffer(corpus.signs.translate(_TELLING), bool).nonzero()[0]
+        edges = telling.searchsorted(corpus.token_starts[np.fromiter(chain(*functions), np.int64)])
+        values = corpus.words.take(telling).astype(np.uint8).tobytes()
+        self._telling = [values[start:end] for start, end in edges.reshape(-1, 2).tolist()]
+        """One byte for each call, attribute and value."""
+        self._written = _WRITTEN.take(corpus.first_signs)
         self._traits: dict[int, _Traits] = {}
 
     def alike(self, left: int, right: int) -> bool:
@@ -87,31 +94,29 @@ class _Judge:
 
     def convinced(self, left: int, right: int, score: float) -> bool:
         """The weaker the likeness in structure, the more of the calls, attributes and values must agree."""
+        agreement = Indel.normalized_similarity(self._telling[left], self._telling[right])
+        if agreement < _LEAST_AGREEMENT:
+            return False
         ours, theirs = self._about(left), self._about(right)
         variety = min(ours.variety, theirs.variety)
-        agreement = Indel.normalized_similarity(ours.telling, theirs.telling)
         if score >= 0.95 and variety >= noise.RICH_FUNCTION:
-            return agreement >= _LEAST_AGREEMENT
+            return True
         intact = Indel.normalized_similarity(ours.statements, theirs.statements)
         # Fitted to planted copies and labelled samples; docs/figures.md has the results on other code.
         likeness = 0.004 * min(50, variety - 25) + 1.5 * (score - self._least - 0.12) + 0.4 * (intact - 0.7)
-        return agreement >= max(_LEAST_AGREEMENT, 0.78 - likeness)
+        return agreement >= 0.78 - likeness
 
     def _about(self, function: int) -> "_Traits":
         if function not in self._traits:
-            corpus, span, signs = self._corpus, self._functions[function], self.signs[function]
-            telling = corpus.words[corpus.token_range(span)][np.frombuffer(signs.translate(_TELLING), bool)]
-            statements = slice(*span)
-            written = corpus.shapes[statements][_WRITTEN[corpus.first_signs[statements]]]
+            start, end = self._functions[function]
+            written = self._corpus.shapes[start:end][self._written[start:end]]
             self._traits[function] = _Traits(
-                telling.astype(np.uint8).tobytes(), written.tolist(), noise.variety(noise.logic(signs))
+                written.tolist(), noise.variety(noise.logic(self.signs[function]))
             )
         return self._traits[function]
 
 
 class _Traits(NamedTuple):
-    telling: bytes
-    """One byte for each call, attribute and value."""
     statements: list[int]
     variety: int
 

@@ -9,6 +9,7 @@ from pydantic_core import from_json, to_json
 
 from brakeline.ledger import fingerprints, repositories
 from brakeline.pipeline import Context, FanOut, Pipeline
+from brakeline.pipeline.scan import packing
 from brakeline.pipeline.scan.limits import MIB
 from brakeline.pipeline.scan.options import ScanPayload
 from brakeline.settings import settings
@@ -54,8 +55,7 @@ def match(ctx: Context, data: list[Json]) -> Json:
 
     plan = Plan.unpack(ctx.carry["plan"])
     found = findings(plan, refresh=ctx.payload["refresh"])
-    # As one string, which is stored and read back several times faster than thousands of small objects.
-    return {"findings": to_json(found).decode(), "plan": quoted_files(plan, found).pack()}
+    return {"findings": packing.pack(to_json(found)), "plan": quoted_files(plan, found).pack()}
 
 
 @scan.phase(timeout=1800)
@@ -65,7 +65,7 @@ def report(ctx: Context, data: Json) -> Json:
     from brakeline.pipeline.upkeep import new_copies
 
     plan = Plan.unpack(data["plan"])
-    found = from_json(data["findings"])
+    found = from_json(packing.unpack(data["findings"]))
     add_code(plan, found)
     read = [each.repository for each in plan.sources if each.error is None]
     registered = [repository.name for repository in read if repository.registered]

@@ -1,8 +1,6 @@
 """What one scan reads: its repositories pinned to commits, their files, and the options in force."""
 
-import base64
 import json
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -16,7 +14,7 @@ from brakeline.pipeline import repo_config
 from brakeline.pipeline.git.command import GitFailed
 from brakeline.pipeline.git.store import layout
 from brakeline.pipeline.repository import Repository
-from brakeline.pipeline.scan import limits
+from brakeline.pipeline.scan import limits, packing
 from brakeline.pipeline.scan.inventory import File, Inventory, TooLarge, content_id, read_file
 from brakeline.pipeline.scan.options import Options, ScanPayload
 
@@ -51,11 +49,11 @@ class Plan:
             "sources": list(map(asdict, self.sources)),
             "options": self.options.model_dump(),
         }
-        return base64.b64encode(zlib.compress(json.dumps(parts).encode(), 1)).decode()
+        return packing.pack(json.dumps(parts).encode())
 
     @classmethod
     def unpack(cls, packed: str) -> "Plan":
-        parts: dict[str, Any] = json.loads(zlib.decompress(base64.b64decode(packed)))
+        parts: dict[str, Any] = json.loads(packing.unpack(packed))
         parts["sources"] = [
             Source(**source | {"repository": Repository(**source["repository"])})
             for source in parts["sources"]

@@ -8,6 +8,7 @@ understand, such as a `match` statement or an unclosed bracket, is left to the p
 import keyword
 import re
 import sys
+from itertools import compress
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -81,7 +82,8 @@ class _NeedsParser(Exception):
 class _Stream(NamedTuple):
     """Tokens, with one NEWLINE before and after each logical line."""
 
-    texts: NDArray[np.object_]
+    spellings: list[bytes]
+    texts: Integers
     roles: NDArray[np.uint8]
     first_bytes: Integers
     depths: Integers
@@ -89,6 +91,9 @@ class _Stream(NamedTuple):
     indents: list[int]
     """The indentation that follows each NEWLINE."""
     comments: Integers
+
+    def text(self, at: int) -> bytes:
+        return self.spellings[self.texts[at]]
 
 
 class _Outline(NamedTuple):
@@ -116,9 +121,13 @@ def flatten(source: bytes) -> syntax.Flat | None:
     first_bytes[ends] = 0
     start, name, newline, blocks = np.array(spans, np.int64).reshape(-1, 4).T
     functions = np.array([moved[start], moved[newline] + blocks, stream.first_bytes[name]]).T
+    texts = stream.texts[kept]
+    used = np.zeros(len(stream.spellings), bool)
+    used[texts] = True
     return syntax.Flat(
         source=source,
-        texts=stream.texts[kept].tolist(),
+        spellings=list(compress(stream.spellings, used.tobytes())),
+        texts=(used.cumsum() - 1)[texts],
         kinds=kinds,
         first_bytes=first_bytes,
         boundaries=np.concatenate([moved[statements], ends]),
@@ -130,12 +139,11 @@ def flatten(source: bytes) -> syntax.Flat | None:
 
 def _lex(source: bytes) -> _Stream:
     matches, index = numbered(_TOKEN.findall(b"\n%b\n" % source))
-    distinct = list(map(bytes.rstrip, matches))
-    roles = _roles(matches, distinct)[index]
+    spellings = list(map(bytes.rstrip, matches))
+    roles = _roles(matches, spellings)[index]
     depths = _DEEPER.take(roles).cumsum()
     if roles[-1] != NEWLINE or depths[-1] or depths.min() < 0:
         raise _NeedsParser
-    texts = np.fromiter(distinct, object, len(distinct))[index]
     sizes = np.fromiter(map(len, matches), np.int64, len(matches))[index]
     last_bytes = sizes.cumsum() - 1
     first_bytes = last_bytes - sizes
@@ -145,17 +153,22 @@ def _lex(source: bytes) -> _Stream:
     breaks = index[gaps[depths[gaps] == 0]].tolist()
     widths = {each: len(matches[each].rpartition(b"\n")[2].expandtabs()) for each in set(breaks)}
     indents = list(map(widths.__getitem__, breaks))
-    texts[gaps] = b""
+    index[gaps] = len(spellings)
+    spellings.append(b"")
     keep = roles != BACKSLASH
     keep[gaps] = depths[gaps] == 0
     kept = keep.nonzero()[0]
     for found in _JOINED.finditer(roles[kept].tobytes()):
         parts = kept[found.start() : found.end()]
-        first, last = parts[0], parts[-1]
-        whole = source[first_bytes[first] : first_bytes[last] + len(texts[last])]
-        texts[first] = whole if roles[first] == STRING else b" ".join(texts[parts])
+        first, pieces = parts[0], [spellings[each] for each in index[parts].tolist()]
+        whole = source[first_bytes[first] : first_bytes[parts[-1]] + len(pieces[-1])]
+        index[first] = len(spellings)
+        spellings.append(whole if roles[first] == STRING else b" ".join(pieces))
         keep[parts[1:]] = False
-    return _Stream(texts[keep], roles[keep], first_bytes[keep], depths[keep], indents, comments)
+    spellings, same = numbered(spellings)  # the spaces after a match no longer set it apart
+    return _Stream(
+        spellings, same[index[keep]], roles[keep], first_bytes[keep], depths[keep], indents, comments
+    )
 
 
 def _roles(matches: list[bytes], texts: list[bytes]) -> NDArray[np.uint8]:
@@ -201,7 +214,7 @@ def _outline(stream: _Stream) -> _Outline:
             name = start + 1 + (role == ASYNC)
             outer.append((level, (start, name) if roles[name - 1] == DEF else None))
             if len(outer) > limits.NESTING or (
-                roles[name - 1] == DEF and stream.texts[min(name + 1, end)] != b"("
+                roles[name - 1] == DEF and stream.text(min(name + 1, end)) != b"("
             ):
                 raise _NeedsParser
             if opened:
@@ -226,7 +239,7 @@ def _inline_body(stream: _Stream, start: int, end: int) -> int:
 
 
 def _may_be_a_keyword(stream: _Stream, at: int) -> bool:
-    word, after = stream.texts[at : at + 2]
+    word, after = stream.text(at), stream.text(at + 1)
     return after not in (b"=", b":") and (after != b"(" or word == b"type")
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from brakeline.errors import BrakelineError
 from brakeline.pipeline.scan import limits
-from brakeline.pipeline.scan.arrays import Integers
+from brakeline.pipeline.scan.arrays import Integers, numbered
 from brakeline.pipeline.scan.languages import Language
 
 # What the walk does with a kind of node. The first four also say what kind of token it made.
@@ -29,7 +29,9 @@ class Flat(NamedTuple):
     """A file's tokens in order, without comments and imports. Positions count tokens unless named bytes."""
 
     source: bytes
-    texts: list[bytes]
+    spellings: list[bytes]
+    texts: Integers
+    """Which of the spellings each token has."""
     kinds: NDArray[np.uint8]
     first_bytes: Integers
     boundaries: Integers
@@ -45,7 +47,9 @@ class Flat(NamedTuple):
         """`numbers` holds the fields from `first_bytes` on, with their rows run together."""
         first_bytes, boundaries, keys, functions, comments = (np.array(each, np.int64) for each in numbers)
         rows = functions.reshape(-1, 3), comments.reshape(-1, 2)
-        return cls(source, texts, np.frombuffer(kinds, np.uint8), first_bytes, boundaries, keys, *rows)
+        return cls(
+            source, *numbered(texts), np.frombuffer(kinds, np.uint8), first_bytes, boundaries, keys, *rows
+        )
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brakeline.pipeline.scan import python_lexer, syntax
-from brakeline.pipeline.scan.arrays import Integers, joined, numbered, offsets, run_starts
+from brakeline.pipeline.scan.arrays import Integers, joined, offsets, run_starts
 from brakeline.pipeline.scan.languages import Language
 
 # A token's sign is one byte, so that a run of tokens can be compared as bytes. Punctuation is itself,
@@ -119,9 +119,9 @@ def _vocabulary(
     flats: Sequence[syntax.Flat],
 ) -> tuple[NDArray[np.uint32], NDArray[np.uint8], Integers, list[dict[int, bytes]]]:
     """Each token's word, sign and extra lines, working out each of a file's distinct texts once."""
-    distinct, indexes = zip(*(numbered(flat.texts) for flat in flats), strict=True)
-    firsts = offsets(list(map(len, distinct)))
-    texts, index = list(chain.from_iterable(distinct)), joined(indexes, firsts)
+    firsts = offsets([len(flat.spellings) for flat in flats])
+    texts = list(chain.from_iterable(flat.spellings for flat in flats))
+    index = joined([flat.texts for flat in flats], firsts)
     heights = np.zeros(len(texts), np.int64)
     for place in [place for place, text in enumerate(texts) if 10 in text]:
         # Indenting a string that spans lines is a change of layout, and so is the choice of quotes.

@@ -14,7 +14,8 @@ PYTHON = BY_NAME["python"]
 
 def tokens(flat):
     starts, keys = {0, *flat.boundaries.tolist()}, set(flat.keys.tolist())
-    each = zip(flat.texts, flat.kinds.tolist(), flat.first_bytes.tolist(), strict=True)
+    texts = [flat.spellings[each] for each in flat.texts]
+    each = zip(texts, flat.kinds.tolist(), flat.first_bytes.tolist(), strict=True)
     return [(*token, at in starts, at in keys) for at, token in enumerate(each)], sorted(
         flat.functions.tolist()
     )

@@ -2,9 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import rapidfuzz
 from pydantic_core import from_json, to_json
@@ -12,10 +10,9 @@ from pydantic_core import from_json, to_json
 from brakeline.ledger import fingerprints
 from brakeline.pipeline.scan import cache
 from brakeline.pipeline.scan.corpus import Corpus
+from brakeline.pipeline.scan.groups import Describe, Json, Wanted
 from brakeline.pipeline.scan.matching import Copies
 from brakeline.pipeline.scan.plan import Plan
-
-Json = dict[str, Any]
 
 
 @functools.cache
@@ -25,32 +22,31 @@ def version() -> str:
     return hashlib.sha256(b"".join([rapidfuzz.__version__.encode(), *code])).hexdigest()[:12]
 
 
-class Descriptions:
-    """One entry of the cache. Each save replaces it, so it never holds more than one report's groups."""
+def remembering(
+    plan: Plan, corpus: Corpus, wanted: list[Wanted], describe: Describe, *, refresh: bool
+) -> list[Json]:
+    """They are one entry of the cache, which each scan replaces, so it never outgrows one report."""
+    repositories = [(each.repository.name, each.repository.location) for each in plan.sources]
+    entry = f"groups-{version()}/{_digest(repositories)}"
+    stored = None if refresh else fingerprints.get([entry]).get(entry)
+    known: dict[str, Json] = from_json(stored) if stored else {}
+    keys = [_key(corpus, *each) for each in wanted]
+    # In the files' order, so that each process that shares the work opens few of them.
+    in_order = sorted(zip(keys, wanted, strict=True), key=lambda pair: pair[1][0].spans[0])
+    unknown = {key: each for key, each in in_order if key not in known}
+    known |= zip(unknown, describe(list(unknown.values())), strict=True)
+    if keys:
+        fingerprints.put({entry: to_json({key: known[key] for key in keys})})
+    return [known[key] for key in keys]
 
-    def __init__(self, plan: Plan, corpus: Corpus, *, refresh: bool) -> None:
-        self._corpus = corpus
-        repositories = [(each.repository.name, each.repository.location) for each in plan.sources]
-        self._key = f"groups-{version()}/{_digest(repositories)}"
-        stored = None if refresh else fingerprints.get([self._key]).get(self._key)
-        self._known: dict[str, Json] = from_json(stored) if stored else {}
-        self._used: dict[str, Json] = {}
 
-    def recall(self, copies: Copies, listed: int, describe: Callable[[], Json]) -> Json:
-        """A description depends only on the members' files, their places there, and how many it lists."""
-        key = _digest(copies.kind, listed, [self._place(*span) for span in copies.spans])
-        self._used[key] = self._known.get(key) or describe()
-        return self._used[key]
-
-    def save(self) -> None:
-        if self._used:
-            fingerprints.put({self._key: to_json(self._used)})
-
-    def _place(self, start: int, end: int) -> Sequence[object]:
-        corpus = self._corpus
-        number = corpus.file_of.item(start)
-        file, first = corpus.files[number], corpus.file_starts.item(number)
-        return file.repo, file.path, cache.key(file), start - first, end - first
+def _key(corpus: Corpus, copies: Copies, listed: int) -> str:
+    """All that a description depends on: the members' files and their places there."""
+    places = []
+    for span in copies.spans:
+        file, first = corpus.file(span), corpus.file_starts.item(corpus.file_of.item(span.start))
+        places.append((file.repo, file.path, cache.key(file), span.start - first, span.end - first))
+    return _digest(copies.kind, listed, places)
 
 
 def _digest(*facts: object) -> str:

@@ -4,6 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, fields
+from functools import partial
 from typing import Any
 
 from pydantic_core import to_json
@@ -11,7 +12,7 @@ from pydantic_core import to_json
 from brakeline.pipeline.scan import cache, groups, limits
 from brakeline.pipeline.scan.baseline import new_places
 from brakeline.pipeline.scan.corpus import Corpus
-from brakeline.pipeline.scan.descriptions import Descriptions
+from brakeline.pipeline.scan.descriptions import remembering
 from brakeline.pipeline.scan.inventory import shown
 from brakeline.pipeline.scan.matching import Criteria, find_copies
 from brakeline.pipeline.scan.plan import Plan
@@ -39,9 +40,9 @@ def findings(plan: Plan, *, refresh: bool = False) -> Json:
     }
     if new is not None:
         summary["new_groups"] = sum(any(span in new for span in copies.spans) for copies in found)
-    descriptions = Descriptions(plan, corpus, refresh=refresh)
-    described = groups.describe(corpus, found, names, new, descriptions.recall)
-    descriptions.save()
+    described = groups.describe(
+        corpus, found, names, new, partial(remembering, plan, corpus, refresh=refresh)
+    )
     unreachable = [(repo, "", each.error) for repo, each in enumerate(plan.sources) if each.error]
     skipped = sorted([*unreachable, *left_out, *plan.skipped][: limits.LISTED_SKIPS])
     return {

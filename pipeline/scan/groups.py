@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from brakeline.pipeline.scan import limits
+from brakeline.pipeline.scan import cores, limits
 from brakeline.pipeline.scan.corpus import Corpus, Span
 from brakeline.pipeline.scan.differences import KINDS, Difference, compare, spell
 from brakeline.pipeline.scan.inventory import shown
@@ -15,6 +15,9 @@ from brakeline.pipeline.scan.matching import Copies
 from brakeline.pipeline.scan.suggestions import suggest
 
 Json = dict[str, Any]
+Wanted = tuple[Copies, int]
+"""A group, and how many of its members to list."""
+Describe = Callable[[list[Wanted]], list[Json]]
 
 
 def describe(
@@ -22,11 +25,11 @@ def describe(
     found: Sequence[Copies],
     repos: Sequence[str],
     new: Collection[Span] | None = None,
-    recall: Callable[[Copies, int, Callable[[], Json]], Json] = lambda _copies, _listed, describe: describe(),
+    through: Callable[[list[Wanted], Describe], list[Json]] = lambda wanted, afresh: afresh(wanted),
 ) -> list[Json]:
     """The groups that fit in a report, by impact. `new` holds the places that a baseline lacks.
 
-    `recall` may answer with a description that it has kept, which is never changed here.
+    `through` may answer with descriptions that it has kept, which are never changed here.
     """
 
     def is_new(copies: Copies) -> bool:
@@ -35,13 +38,19 @@ def describe(
     def weight(copies: Copies) -> tuple[bool, int]:
         return is_new(copies), sum(map(corpus.tokens, copies.spans[1:]))
 
-    groups, room, ids = [], limits.LISTED_MEMBERS, set()
+    def afresh(wanted: list[Wanted]) -> list[Json]:
+        return cores.run_all([partial(_group, corpus, repos, *each) for each in wanted])
+
+    listed, room = [], limits.LISTED_MEMBERS
     for copies in sorted(found, key=weight, reverse=True)[: limits.LISTED_GROUPS]:
         if room < 2:
             break
-        listed = min(room, len(copies.spans))
-        room -= listed
-        group = recall(copies, listed, partial(_group, corpus, copies, repos, listed)).copy()
+        listed.append((copies, min(room, len(copies.spans))))
+        room -= len(copies.spans)
+
+    groups, ids = [], set()
+    for (copies, _), described in zip(listed, through(listed, afresh), strict=True):
+        group = described.copy()
         group["members"] = [
             member | ({} if new is None else {"new": span in new})
             for member, span in zip(group["members"], _in_order(copies), strict=False)
@@ -70,7 +79,7 @@ def _in_order(copies: Copies) -> list[Span]:
     return [copies.spans[0], *sorted(copies.spans[1:])]
 
 
-def _group(corpus: Corpus, copies: Copies, repos: Sequence[str], room: int) -> Json:
+def _group(corpus: Corpus, repos: Sequence[str], copies: Copies, room: int) -> Json:
     first, spans = copies.spans[0], _in_order(copies)
     starts, ends = np.array(spans).T
     texts = corpus.text_of(starts, ends).tolist()

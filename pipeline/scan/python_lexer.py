@@ -19,22 +19,23 @@ from brakeline.pipeline.scan import limits, syntax
 from brakeline.pipeline.scan.arrays import Integers, numbered
 
 # Each match takes the spaces after it, so the matches cover the file. The last choice takes all that is left.
+# No group is possessive, because Python before 3.11.5 matches those wrongly.
 _TOKEN = re.compile(
     rb"""(?:
       [A-Za-z_\x80-\xff] [\w\x80-\xff]*+ (?!["'])
     | [()\[\]{},~]
-    | \n [ \t\n]*+ (?: \#[^\n]*+ [ \t\n]*+ )*+
+    | \n [ \t\n]*+ (?: \#[^\n]*+ [ \t\n]*+ )*
     | \. (?!\d) (?:\.\.)?
     | [=:%&|^@+] =?
     | [rRbBuUfFtT]{0,2} (?:
-          "{3} [^"\\]*+ (?: (?: \\. | "(?!"") ) [^"\\]*+ )*+ "{3}
-        | '{3} [^'\\]*+ (?: (?: \\. | '(?!'') ) [^'\\]*+ )*+ '{3}
-        | "(?!"") [^"\\\n]*+ (?: \\. [^"\\\n]*+ )*+ "
-        | '(?!'') [^'\\\n]*+ (?: \\. [^'\\\n]*+ )*+ ' )
+          "{3} [^"\\]*+ (?: (?: \\. | "(?!"") ) [^"\\]*+ )* "{3}
+        | '{3} [^'\\]*+ (?: (?: \\. | '(?!'') ) [^'\\]*+ )* '{3}
+        | "(?!"") [^"\\\n]*+ (?: \\. [^"\\\n]*+ )* "
+        | '(?!'') [^'\\\n]*+ (?: \\. [^'\\\n]*+ )* ' )
     | 0[xXoObB] \w*+
     | \.? \d [\d_]*+ (?: \.[\d_]*+ )? (?: [eE][-+]?[\d_]++ )? [jJlL]?
     | -[=>]? | != | \*\*?=? | //?=? | <<?=? | >>?=?
-    | (?: \#[^\n]*+ [ \t\n]*+ )++
+    | (?: \#[^\n]*+ [ \t\n]*+ )+
     | \\\n
     | [a-z]++
     | .+
@@ -80,7 +81,7 @@ class _NeedsParser(Exception):
 
 
 class _Stream(NamedTuple):
-    """Tokens, with one NEWLINE before and after each logical line."""
+    """Tokens as in `Flat`, with one NEWLINE before and after each logical line."""
 
     spellings: list[bytes]
     texts: Integers
@@ -93,7 +94,7 @@ class _Stream(NamedTuple):
     comments: Integers
 
     def text(self, at: int) -> bytes:
-        return self.spellings[self.texts[at]]
+        return self.spellings[int(self.texts[at])]
 
 
 class _Outline(NamedTuple):

@@ -1,5 +1,6 @@
 """`brakeline scan`, through real workers."""
 
+import itertools
 import json
 import os
 import pty
@@ -177,3 +178,18 @@ def test_the_cache_is_shown_kept_within_its_limit_and_cleared(site, git_repo):
     assert held["bytes"] <= held["limit_bytes"] == 2**20
     assert site.cli("cache", "clear").stdout == f"Entries deleted: {held['entries']}\n"
     assert site.cli("cache", "status").stdout == "Entries: 0, in 0.0 of 1,024 MiB\n"
+
+
+def test_hundreds_of_groups_are_described_alike_by_a_worker_and_from_the_cache(site, git_repo):
+    operators = itertools.product("+-*/%&|^", repeat=3)
+    code = "".join(
+        f"def f{n}(a, b):\n    return [a.x{n} {p} b.y{n}({n}) {q} c {r} {n}.5 for c in a if c]\n"
+        for n, (p, q, r) in enumerate(operators)
+    )
+    git_repo.commit({"a.py": code, "b.py": "".join(f"def{part}" for part in code.split("def")[:0:-1])})
+    options = ("--format", "json", "--min-tokens", "20", "--min-lines", "1", "--kinds", "exact")
+    cold, cached = (site.json("scan", git_repo.path, *options) for _ in range(2))
+    assert findings(cold) == findings(cached)
+    assert sorted([each["function"] for each in group["members"]] for group in cold["groups"]) == sorted(
+        [f"f{n}"] * 2 for n in range(512)
+    )

@@ -16,9 +16,9 @@ def described(monkeypatch):
     """The first path of each group that is described afresh."""
     paths, describe = [], groups._group
 
-    def noting(corpus, copies, *rest):
+    def noting(corpus, repos, copies, listed):
         paths.append(corpus.file(copies.spans[0]).path)
-        return describe(corpus, copies, *rest)
+        return describe(corpus, repos, copies, listed)
 
     monkeypatch.setattr(groups, "_group", noting)
     return paths

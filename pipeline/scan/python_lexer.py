@@ -135,6 +135,7 @@ def flatten(source: bytes) -> syntax.Flat | None:
         keys=moved[_keyword_arguments(stream)],
         functions=functions,
         comments=stream.comments,
+        labels=[stream.spellings[each] for each in stream.texts[name].tolist()],
     )
 
 

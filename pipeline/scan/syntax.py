@@ -14,9 +14,10 @@ from brakeline.errors import BrakelineError
 from brakeline.pipeline.scan import limits
 from brakeline.pipeline.scan.arrays import Integers, numbered
 from brakeline.pipeline.scan.languages import Language
+from brakeline.pipeline.scan.naming import NAMED_BY, name_of
 
 # What the walk does with a kind of node. The first four also say what kind of token it made.
-FIXED, NAME, LITERAL, END, OTHER, BLOCK, FUNCTION, KEYED, SKIP = range(9)
+FIXED, NAME, LITERAL, END, OTHER, BLOCK, FUNCTION, KEYED, NAMING, SKIP = range(10)
 _ERROR_KIND = 0xFFFF
 _CHUNK = 1 << 16
 
@@ -41,14 +42,30 @@ class Flat(NamedTuple):
     """Rows of start, end, and the first byte of its name (-1 for none)."""
     comments: Integers
     """Rows of byte ranges."""
+    labels: list[bytes]
+    """What a report calls each function. Empty for one that has no name."""
 
     @classmethod
-    def of(cls, source: bytes, texts: list[bytes], kinds: bytearray, numbers: list[list[int]]) -> "Flat":
-        """`numbers` holds the fields from `first_bytes` on, with their rows run together."""
+    def of(
+        cls,
+        source: bytes,
+        texts: list[bytes],
+        kinds: bytearray,
+        numbers: list[list[int]],
+        labels: list[bytes],
+    ) -> "Flat":
+        """`numbers` holds the fields from `first_bytes` to `comments`, with their rows run together."""
         first_bytes, boundaries, keys, functions, comments = (np.array(each, np.int64) for each in numbers)
         rows = functions.reshape(-1, 3), comments.reshape(-1, 2)
         return cls(
-            source, *numbered(texts), np.frombuffer(kinds, np.uint8), first_bytes, boundaries, keys, *rows
+            source,
+            *numbered(texts),
+            np.frombuffer(kinds, np.uint8),
+            first_bytes,
+            boundaries,
+            keys,
+            *rows,
+            labels,
         )
 
 
@@ -64,6 +81,7 @@ def grammar(language: Language) -> _Grammar:
     module, function = language.grammar.split(":")
     loaded = tree_sitter.Language(getattr(importlib.import_module(module), function)())
     listed = {
+        NAMING: " ".join(NAMED_BY),
         BLOCK: language.blocks,
         FUNCTION: language.functions,
         KEYED: language.keyed,
@@ -91,15 +109,16 @@ def flatten(source: bytes, language: Language) -> Flat:
     actions, spellings, indented = rules.actions, rules.spellings, language.indented
     texts: list[bytes] = []
     kinds = bytearray()
+    labels: list[bytes] = []
     numbers: list[list[int]] = [[], [], [], [], []]
     first_bytes, boundaries, keys, functions, comments = numbers
     cursor = _parse(source, rules.language).walk()
     descend, advance, ascend = cursor.goto_first_child, cursor.goto_next_sibling, cursor.goto_parent
     if not descend():
-        return Flat.of(source, texts, kinds, numbers)
+        return Flat.of(source, texts, kinds, numbers, labels)
     parents: list[int] = []
-    open_functions: list[tuple[int, int]] = []
-    parent, nesting = BLOCK, 0
+    open_functions: list[tuple[int, int, bytes]] = []
+    parent, nesting, holder = BLOCK, 0, None
     while True:
         node: tree_sitter.Node = cursor.node  # type: ignore[assignment]
         kind = node.kind_id
@@ -122,8 +141,11 @@ def flatten(source: bytes, language: Language) -> Flat:
                 nesting += 1
             elif action == KEYED:
                 keys.append(len(texts))
+                holder = node
+            elif action == NAMING:
+                holder = node
             else:
-                open_functions.append((len(texts), _name_byte(node)))
+                open_functions.append((len(texts), *name_of(node, holder, source)))
             if nesting > limits.NESTING or len(open_functions) > limits.NESTING:
                 raise Unreadable(f"nested more than {limits.NESTING} blocks deep")
             continue
@@ -135,7 +157,7 @@ def flatten(source: bytes, language: Language) -> Flat:
                 first_bytes.append(start)
         while not advance():
             if not parents:
-                return Flat.of(source, texts, kinds, numbers)
+                return Flat.of(source, texts, kinds, numbers, labels)
             if parent == BLOCK:
                 nesting -= 1
                 boundaries.append(len(texts))
@@ -145,8 +167,9 @@ def flatten(source: bytes, language: Language) -> Flat:
                     kinds.append(END)
                     first_bytes.append(0)
             elif parent == FUNCTION:
-                first, name = open_functions.pop()
+                first, name, label = open_functions.pop()
                 functions += first, len(texts), name
+                labels.append(label)
             ascend()
             parent = parents.pop()
 
@@ -163,10 +186,3 @@ def _parse(source: bytes, language: tree_sitter.Language) -> tree_sitter.Tree:
     if time.process_time() >= deadline:
         raise Unreadable(f"not parsed within {limits.PARSE_SECONDS} s")
     return tree
-
-
-def _name_byte(function: tree_sitter.Node) -> int:
-    node = function
-    while inner := node.child_by_field_name("name") or node.child_by_field_name("declarator"):
-        node = inner
-    return -1 if node is function else node.start_byte

@@ -8,7 +8,7 @@ import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise, repeat
+from itertools import chain, compress, pairwise, repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ _KEYWORD_SIGNS = bytes(sign for sign in range(5, 127) if chr(sign).isalnum() or 
 _SIGN_OF_CHARACTER = {bytes([sign]): sign for sign in range(33, 127)}
 _SIGN_OF_KIND = {syntax.NAME: VARIABLE, syntax.LITERAL: LITERAL, syntax.END: END}
 
-_GAP = syntax.Flat.of(b"\n\0", [b"\0"], bytearray([syntax.FIXED]), [[1], [], [], [], []])
+_GAP = syntax.Flat.of(b"\n\0", [b"\0"], bytearray([syntax.FIXED]), [[1], [], [], [], []], [])
 """Its token is on the first line of the file that follows."""
 _SMALLEST_FUNCTION = 10
 _MARKER = re.compile(rb"(?:brakeline|jscpd):ignore-(start|end)|CPD-(OFF|ON)\b")
@@ -40,7 +40,7 @@ class Tokens:
     statements: Integers
     """Where each statement starts, and then the number of tokens."""
     functions: Integers
-    """Rows of start, end and the word of its name (0 for none), outer before inner."""
+    """Rows of start, end and the word of its label (0 for none), outer before inner."""
     gaps: Integers
     spellings: list[dict[int, bytes]]
     """For each file, the text of each word."""
@@ -68,7 +68,7 @@ def tokenize(files: Sequence[syntax.Flat], language: Language) -> Tokens:
     functions, named = functions[large], np.concatenate([flat.functions for flat in flats])[large, 2] >= 0
     names = np.minimum(first_bytes.searchsorted(functions[named, 2]), functions[named, 1] - 1)
     signs[names[(signs[names] == CALLED) | (signs[names] >= MEMBER)]] = VARIABLE
-    functions[named, 2], functions[~named, 2] = words[names], 0
+    functions[:, 2] = list(compress((word(label) for flat in flats for label in flat.labels), large))
 
     starts = np.zeros(count + 1, bool)
     starts[joined([flat.boundaries for flat in flats], places)] = True
@@ -139,6 +139,9 @@ def _vocabulary(
     for kind, sign in _SIGN_OF_KIND.items():
         signs[kinds == kind] = sign
     spellings = [dict(zip(hashes[a:b], texts[a:b], strict=True)) for a, b in pairwise(firsts.tolist())]
+    for flat, known in zip(flats, spellings, strict=True):
+        for label in flat.labels:
+            known.setdefault(word(label), label)
     return words[index], signs, heights[index], spellings
 
 

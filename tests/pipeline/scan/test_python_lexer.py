@@ -17,7 +17,7 @@ def tokens(flat):
     texts = [flat.spellings[each] for each in flat.texts]
     each = zip(texts, flat.kinds.tolist(), flat.first_bytes.tolist(), strict=True)
     return [(*token, at in starts, at in keys) for at, token in enumerate(each)], sorted(
-        flat.functions.tolist()
+        zip(flat.functions.tolist(), flat.labels, strict=True)
     )
 
 

@@ -1,6 +1,9 @@
 """Put the code of each group into the report, so that it can be shown after the files have changed."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
@@ -8,7 +11,7 @@ from pydantic_core import to_json
 
 from brakeline.pipeline.scan import limits, source
 from brakeline.pipeline.scan.inventory import File, shown
-from brakeline.pipeline.scan.plan import Plan
+from brakeline.pipeline.scan.plan import UNREACHABLE, Plan
 
 Json = dict[str, Any]
 
@@ -24,7 +27,7 @@ def quoted_files(plan: Plan, report: Json) -> Plan:
 
 def add_code(plan: Plan, report: Json) -> None:
     quoted = _quoted(plan, report)
-    for file, content in plan.read(sorted(quoted)):
+    for file, content in _within_reach(plan, sorted(quoted)):
         if content is not None:
             lines = source.decode(content).split("\n")
             for member in quoted[file]:
@@ -35,6 +38,13 @@ def add_code(plan: Plan, report: Json) -> None:
         room -= len(to_json(member["code"], ensure_ascii=True))
         if room < 0:
             del member["code"]
+
+
+def _within_reach(plan: Plan, files: list[File]) -> Iterator[tuple[File, bytes | None]]:
+    """Of several repositories, one whose host has gone down since it was matched is reported without code."""
+    for _, same_repo in groupby(files, lambda file: file.repo):
+        with suppress(*UNREACHABLE if len(plan.sources) > 1 else ()):
+            yield from plan.read(list(same_repo))
 
 
 def _quoted(plan: Plan, report: Json) -> dict[File, list[Json]]:

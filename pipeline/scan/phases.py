@@ -34,17 +34,28 @@ def fingerprint(ctx: Context, data: Json) -> FanOut:
     from brakeline.pipeline.scan import cache
     from brakeline.pipeline.scan.plan import Plan
 
-    batches = cache.batches(Plan.unpack(data["plan"]), refresh=ctx.payload["refresh"])
-    return FanOut(batch.name, [{"plan": each.pack()} for each in batches], carry=data)
+    plan = Plan.unpack(data["plan"])
+    batches = cache.batches(plan, refresh=ctx.payload["refresh"])
+    payloads = [{"plan": each.pack(), "one_of_several": len(plan.sources) > 1} for each in batches]
+    return FanOut(batch.name, payloads, carry=data)
 
 
 @batch.phase(timeout=1800)
 def parse(ctx: Context, data: Json) -> Json:
+    from brakeline.pipeline.git.command import GitFailed
     from brakeline.pipeline.scan import cache
-    from brakeline.pipeline.scan.plan import Plan
+    from brakeline.pipeline.scan.plan import UNREACHABLE, Plan
 
     plan = Plan.unpack(data["plan"])
-    return {"files": len(cache.make(plan, plan.files, baseline=False, step=ctx.check))}
+    try:
+        return {"files": len(cache.make(plan, plan.files, baseline=False, step=ctx.check))}
+    except UNREACHABLE as error:
+        # This worker may have no mirror yet, and the host may have gone down since the inventory.
+        if not data.get("one_of_several") or (
+            isinstance(error, GitFailed) and ctx.attempt <= batch.max_retries
+        ):
+            raise
+        return {"files": 0, "lost": {plan.sources[0].repository.location: str(error)}}
 
 
 @scan.phase(timeout=3600)
@@ -53,7 +64,8 @@ def match(ctx: Context, data: list[Json]) -> Json:
     from brakeline.pipeline.scan.findings import findings
     from brakeline.pipeline.scan.plan import Plan
 
-    plan = Plan.unpack(ctx.carry["plan"])
+    lost = {location: why for each in data for location, why in each.get("lost", {}).items()}
+    plan = Plan.unpack(ctx.carry["plan"]).without(lost)
     found = findings(plan, refresh=ctx.payload["refresh"])
     return {"findings": packing.pack(to_json(found)), "plan": quoted_files(plan, found).pack()}
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
@@ -18,6 +18,8 @@ from brakeline.pipeline.scan import limits, packing
 from brakeline.pipeline.scan.inventory import File, Inventory, TooLarge, content_id, read_file
 from brakeline.pipeline.scan.options import Options, ScanPayload
 
+UNREACHABLE = (Refuse, InvalidInput, GitFailed)
+"""What reading one repository can raise that says nothing of the others."""
 _READ_AT_ONCE = 500
 
 
@@ -64,6 +66,19 @@ class Plan:
         parts["skipped"] = list(map(tuple, parts["skipped"]))
         return cls(**parts)
 
+    def without(self, lost: Mapping[str, str]) -> "Plan":
+        """With the repositories at these locations noted as unreadable, each for its reason."""
+        sources = [
+            replace(each, error=lost.get(each.repository.location, each.error)) for each in self.sources
+        ]
+        if all(each.error for each in sources):
+            raise Refuse("; ".join([str(each.error) for each in sources[:10]]))
+        files, baseline_files = (
+            [file for file in listed if not sources[file.repo].error]
+            for listed in (self.files, self.baseline_files)
+        )
+        return replace(self, sources=sources, files=files, baseline_files=baseline_files)
+
     def read(self, files: Sequence[File], *, baseline: bool = False) -> Iterator[tuple[File, bytes | None]]:
         """Each file's content, or None for one that has changed since it was listed."""
         for repo, same_repo in groupby(files, lambda file: file.repo):
@@ -94,7 +109,7 @@ def make_plan(payload: ScanPayload) -> Plan:
             planner.add(repository)
         except TooLarge:
             raise
-        except (Refuse, InvalidInput, GitFailed) as error:
+        except UNREACHABLE as error:
             errors.append(error)
             planner.sources.append(Source(repository, error=str(error)))
     if len(errors) == len(payload.repos):

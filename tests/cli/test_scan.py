@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import pty
+import shutil
 import subprocess
 import sysconfig
 from contextlib import suppress
@@ -16,7 +17,7 @@ from brakeline.api.scans import scan_report
 from brakeline.pipeline.scan.formats import FORMATS
 from tests.pipeline.scan.samples import FETCH, TOTALS, places
 from tests.support.site import BRAKELINE
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import PATIENCE, until
 
 PAIR = {"a.py": TOTALS, "b.py": TOTALS, "c.py": FETCH}
 
@@ -193,3 +194,26 @@ def test_hundreds_of_groups_are_described_alike_by_a_worker_and_from_the_cache(s
     assert sorted([each["function"] for each in group["members"]] for group in cold["groups"]) == sorted(
         [f"f{n}"] * 2 for n in range(512)
     )
+
+
+@pytest.mark.parametrize("cached", [False, True], ids=["before it is parsed", "before its code is quoted"])
+def test_a_host_that_dies_in_mid_scan_does_not_sink_the_others(site, repo, git_repos, cached):
+    other = git_repos("other", {"x.py": f"# other\n{TOTALS}"})
+    if cached:
+        site.cli("scan", other.url)
+    brakeline.pause("scan.fingerprint")
+    site.start_worker()
+    job = brakeline.submit("scan", {"repos": [str(repo.path), other.url], "fail_over": 100})
+    until(lambda: job.refresh().status == "waiting")
+    for folder in (
+        other.path,
+        Path(site.environment()["BRAKELINE_HOME"], "mirrors"),
+    ):  # as for a worker that has not cloned it
+        shutil.rmtree(folder)
+    brakeline.resume("scan.fingerprint")
+
+    report = job.wait(PATIENCE).result
+    quoted = {each["path"]: "code" in each for each in report["groups"][0]["members"]}
+    assert quoted == {"a.py": True, "b.py": True} | ({"x.py": False} if cached else {})
+    assert ["cannot read" in (each["error"] or "") for each in report["repos"]] == [False, not cached]
+    assert all(gate["passed"] for gate in report["gates"]) == cached

@@ -1,5 +1,6 @@
 """Runs phases in a pool process, where the watchdog can see them and stop them."""
 
+import ctypes
 import os
 import signal
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from brakeline.tasks.slot import Run, Slot
 from brakeline.tasks.station import Station, remove_tree
 
 INTERRUPT = signal.SIGUSR2
+_putenv = ctypes.CDLL(None).putenv
 
 
 class Interrupted(BaseException):
@@ -29,6 +31,7 @@ class Executor:
         self._capture = Capture(self._slot.log_fd)
         self._home = os.open(".", os.O_RDONLY)
         self._in_phase = False
+        self._variable = ctypes.create_string_buffer(128)
         self.log_tail = self._slot.log_tail
         signal.signal(INTERRUPT, self._interrupt)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # so the receipt names the signal, not an exit code
@@ -47,7 +50,7 @@ class Executor:
             self._slot.clear()
 
     def run(self, run: Run, pipeline: Pipeline, phase: Phase, job: JobRow) -> Verdict:
-        os.environ[RUN_VARIABLE] = run.token
+        self._export(run.token)
         with self._capture.active():
             verdict = self._call(pipeline, phase, job)
         stop = self._slot.finish()
@@ -57,6 +60,12 @@ class Executor:
         if stop:  # whatever it returned: a phase that swallows the interruption has not succeeded
             return run.stopped(stop, verdict.traceback if isinstance(verdict, Failed) else None)
         return verdict
+
+    def _export(self, token: str) -> None:
+        """In one reused buffer. Through `os.environ`, the C library would keep every run's token for ever."""
+        self._variable.value = f"{RUN_VARIABLE}={token}".encode()
+        _putenv(self._variable)
+        os.environ._data[RUN_VARIABLE.encode()] = token.encode()  # type: ignore[attr-defined]
 
     def _call(self, pipeline: Pipeline, phase: Phase, job: JobRow) -> Verdict:
         try:

@@ -15,19 +15,23 @@ import psutil
 
 from benchmarks.contenders import with_brakeline
 from benchmarks.corpora import DOWNLOADS
-from brakeline.ledger import queries
+from brakeline.ledger import database, queries
 from brakeline.ledger.database import reading
 from tests.support.servers import Postgres, Redis
 from tests.support.site import open_site
 
 DBOS = "dbos==3.9.0"
-JOBS, ROUNDS, SINGLES = 500, 3, 40
+JOBS, ROUNDS, SINGLES = 500, 5, 40
 
 
 def timed(action, *args):
     started = time.perf_counter()
     action(*args)
     return time.perf_counter() - started
+
+
+def summary(ratios):
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def through_brakeline(count, *args):
@@ -94,14 +98,13 @@ def peers():
     contenders = {"bare Celery": celery_round, "DBOS": dbos_round, "Brakeline": brakeline_round}
     with cluster() as site:
         rounds = [{name: run(site) for name, run in contenders.items()} for _ in range(ROUNDS)]
-    medians = {
-        name: [statistics.median(each[name][n] for each in rounds) for n in (0, 1)] for name in contenders
-    }
-    bare_many, bare_one = medians["bare Celery"]
-    for name, (many, one) in medians.items():
+    for name in contenders:
+        many, one = (statistics.median(each[name][n] for each in rounds) for n in (0, 1))
+        rates = [each["bare Celery"][0] / each[name][0] for each in rounds]
+        times = [each[name][1] / each["bare Celery"][1] for each in rounds]
         print(
-            f"{name:12} {3 * JOBS / many:5.0f} phases/s ({bare_many / many:.2f} of bare)"
-            f"   one job {1000 * one:5.1f} ms ({one / bare_one:.2f} times bare)"
+            f"{name:12} {3 * JOBS / many:5.0f} phases/s, {summary(rates)} of bare;"
+            f"   one job {1000 * one:5.1f} ms, {summary(times)} times bare"
         )
 
 
@@ -118,18 +121,29 @@ ANALYZE
 
 
 def scale():
-    def rate(count, rounds=ROUNDS):
-        return 3 * count / statistics.median(timed(through_brakeline, count) for _ in range(rounds))
+    """Each is set against 500 jobs on a new ledger before and after it, since a host's speed drifts."""
+
+    def rate(site, url, count):
+        site.configure(database_url=url)
+        database.migrate()
+        worker = site.start_worker(concurrency=2)
+        through_brakeline(20)
+        seconds = timed(through_brakeline, count)
+        worker.stop()
+        return count / seconds
 
     with cluster() as site:
-        site.start_worker(concurrency=2)
-        through_brakeline(20)
-        base, many = rate(JOBS), rate(10 * JOBS, 1)
-        site.postgres.query(OLD_HISTORY, site.settings["database_url"].rpartition("/")[2])
+        old, new = site.settings["database_url"], site.postgres.new_url
+        site.postgres.query(OLD_HISTORY, old.rpartition("/")[2])
         site.postgres.query("CHECKPOINT")
-        old = rate(JOBS)
-    print(f"{base:.0f} phases/s at {JOBS} jobs; {many / base:.2f} of it at {10 * JOBS:,}")
-    print(f"{old / base:.2f} of it with a million old receipts")
+        trials = {"at 5,000 jobs": (new, 10 * JOBS), "with a million old receipts": (lambda: old, JOBS)}
+        for name, (url, count) in trials.items():
+            ratios, before = [], rate(site, new(), JOBS)
+            for _ in range(ROUNDS):
+                found, after = rate(site, url(), count), rate(site, new(), JOBS)
+                ratios.append(2 * found / (before + after))
+                before = after
+            print(f"{name}: {summary(ratios)} of the rate", flush=True)
 
 
 def workers():

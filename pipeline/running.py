@@ -32,7 +32,7 @@ CLASSES: tuple[tuple[type[BaseException], Outcome], ...] = (
 def _refuse_a_finished_phase(pipeline: Pipeline, job: JobRow) -> None:
     """Two versions of a pipeline with its phases in different orders would pass a job to and fro for ever.
 
-    The evidence is the phase's `ok` receipt. A job that has only ever moved forward is spared the read.
+    The evidence is the phase's `ok` receipt. A job with one step a phase so far is spared the read.
     """
     if job.step > list(pipeline.phases).index(job.phase) + 1 and queries.has_finished(job.id, job.phase):
         raise Refuse(

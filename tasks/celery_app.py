@@ -99,7 +99,7 @@ def _configuration(chosen: Settings) -> dict[str, Any]:
         "worker_consumer": "brakeline.tasks.consumer:Consumer",
         "worker_concurrency": chosen.worker_concurrency,
         "worker_prefetch_multiplier": 1,
-        # Under one, a worker would hoard the whole queue, and the dispatcher would send it again for ever.
+        # A rate-limited worker would hoard the whole queue, and the dispatcher would send it again for ever.
         "worker_disable_rate_limits": True,
         "worker_enable_prefetch_count_reduction": False,
         "worker_detect_quorum_queues": False,

@@ -36,6 +36,7 @@ class _Link:
         self.lock = threading.Lock()
         self.app: App | None = None
         self.connection: Any = None
+        self.channel: Any = None
         self.failed_at: float | None = None
 
     @contextmanager

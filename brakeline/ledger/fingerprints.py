@@ -1,11 +1,12 @@
 """The scan's cache: a fingerprint for each file content, and the last scans' descriptions of groups."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from brakeline.ledger.database import NOW, reading, transaction, upsert
+from brakeline.ledger.rows import slices
 from brakeline.ledger.tables.scan import fingerprints as table
 
 _KEYS_AT_ONCE = 500
@@ -71,12 +72,11 @@ def trim(limit: int) -> int:
     return deleted
 
 
-def _unlocked(keys: list[str]) -> sa.ColumnElement[bool]:
+def _unlocked(keys: Sequence[str]) -> sa.ColumnElement[bool]:
     """Leaves out rows that another worker is writing: they are in use, and waiting could deadlock."""
     free = sa.select(table.c.key).where(table.c.key.in_(keys)).with_for_update(skip_locked=True)
     return table.c.key.in_(free.correlate(None))
 
 
-def _slices(keys: Collection[str]) -> Iterator[list[str]]:
-    ordered = sorted(keys)
-    return (ordered[at : at + _KEYS_AT_ONCE] for at in range(0, len(ordered), _KEYS_AT_ONCE))
+def _slices(keys: Collection[str]) -> Iterator[Sequence[str]]:
+    return slices(sorted(keys), _KEYS_AT_ONCE)

@@ -91,9 +91,8 @@ def _run(payload: dict[str, Any]) -> dict[str, Any]:
     from brakeline.cli.waiting import run_with_progress
 
     foreign_settings.distrust()
-    importlib.import_module(
-        "brakeline.pipeline.scan.findings"
-    )  # once, rather than in each process of the pool
+    # Once, rather than in each process of the pool.
+    importlib.import_module("brakeline.pipeline.scan.findings")
     if "group" not in payload:
         payload.setdefault("repos", ["."])
     if "kinds" in payload:

@@ -14,7 +14,14 @@ class NotFound(InvalidInput, LookupError):
 
 
 class LedgerUnavailable(BrakelineError):
-    """The database cannot be reached."""
+    """The database cannot be reached, or did not answer in time."""
+
+    may_have_committed = False  # the change was sent, and its answer was lost
+    job_id: str | None = None  # of the job that a submit was storing
+
+
+class Locked(LedgerUnavailable):
+    """Another session holds a lock that the call needs. The rest of the ledger works."""
 
 
 class Refuse(BrakelineError):

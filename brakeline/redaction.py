@@ -9,8 +9,8 @@ from brakeline.settings import settings
 
 MASK = "***"
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)([^\s/]{1,4096})@")
-# In a setting, which is known to be one URL, a password may hold a slash or be a parameter.
-_OWN_PASSWORD = re.compile(r"://[^/\s:@]*:(\S+)@|[?&]password=([^&\s]+)")
+# In a setting, which is known to be a URL, a password may hold a slash or be a parameter.
+_OWN_PASSWORD = re.compile(r"://[^/\s:@]*:((?:(?!;sentinel://)\S)+)@|[?&]\w*password=([^&;\s]+)")
 # Masking a shorter secret would shred ordinary words, and the pattern of holes would give it away.
 _SHORTEST = 6
 

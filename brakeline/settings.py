@@ -19,6 +19,7 @@ import platformdirs
 import webencodings
 from dotenv.parser import parse_stream
 
+from brakeline import broker_url
 from brakeline.errors import InvalidInput
 
 log = logging.getLogger(__name__)
@@ -57,6 +58,7 @@ class Settings:
 
     home: Path = field(default_factory=lambda: platformdirs.user_data_path("brakeline"))
     database_url: str | None = _secret()
+    database_timeout_seconds: int = _number(10)
     broker_url: str | None = _secret()
     mode: str = _one_of("auto", "cluster")
     machine: str = field(default_factory=socket.gethostname)
@@ -162,14 +164,8 @@ def _check_servers(found: Settings) -> None:
         raise InvalidInput(f"{given} is set but {missing} is not; set both for a cluster, or neither")
     elif not found.database_url.startswith(("postgresql://", "postgres://", "postgresql+psycopg2://")):
         raise InvalidInput(f"{database} must start with postgresql://")
-    elif not found.broker_url.startswith(("redis://", "rediss://")):
-        raise InvalidInput(f"{broker} must start with redis:// or rediss://")
-    elif not re.fullmatch(
-        r"rediss?://([^/?#]*@)?(\[[^]]+\]|[^/?#@:]*)(:\d{1,5})?(/\d*)?(\?.*)?", found.broker_url
-    ):
-        raise InvalidInput(
-            f"{broker} must read redis://:PASSWORD@HOST:PORT/NUMBER; percent-encode a / ? or # in a password"
-        )
+    else:
+        broker_url.parse(found.broker_url)
 
 
 def parse(variables: Mapping[str, str | None]) -> Settings:

@@ -24,6 +24,13 @@ groups:
         annotations:
           summary: No worker is alive, so no job runs and Brakeline sends no alert of its own.
 
+      - alert: BrakelineWorkerUnhealthy
+        expr: max(brakeline_workers_unhealthy) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A worker can run no phase. `brakeline status` says why.
+
       - alert: BrakelineQueueUnserved
         expr: max by (queue) (brakeline_queue_unserved_jobs) > 0
         for: 5m

@@ -42,7 +42,7 @@ REMOVALS = {
     "max_waits": Removal(
         "brakeline/ledger/settling.py", "job.waits >= verdict.max_waits", "False", "endless_waiting"
     ),
-    "re-sending": Removal("tasks/dispatcher.py", "backlog.unpublish(lost)", "pass", "lost_message"),
+    "re-sending": Removal("tasks/dispatcher.py", "backlog.unpublish(lost)", "0", "lost_message"),
     "cancel": Removal("tasks/watchdog.py", "if run.token in self.lost_tokens:", "if False:", "cancel"),
     "three strikes": Removal(
         "brakeline/ledger/strikes.py", "(count >= LIMIT,", "(count < 0,", "three_strikes"

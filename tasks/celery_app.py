@@ -9,13 +9,12 @@ from celery import Celery
 from celery.app.log import Logging
 from celery.backends.base import DisabledBackend
 
-from brakeline import beat_schedule
+from brakeline import beat_schedule, broker_url
 from brakeline.ledger.messages import HOUSEKEEPING_LANE
 from brakeline.settings import Settings, settings
 
 PRIORITIES = range(10)
 FILE_TRANSPORT = "brakeline.tasks.file_broker:Transport"
-REDIS_TRANSPORT = "brakeline.tasks.redis_broker:Transport"
 
 
 class _Connection(kombu.Connection):
@@ -38,6 +37,9 @@ class App(Celery):
     def __init__(self, chosen: Settings) -> None:
         super().__init__("brakeline", set_as_current=False, loader="app")
         self.settings = chosen
+        self._url = (
+            broker_url.parse(chosen.broker_url).for_kombu if chosen.broker_url else "filesystem://localhost"
+        )
         self.conf.update(_configuration(chosen))
         self.amqp.Connection = _Connection
 
@@ -46,7 +48,7 @@ class App(Celery):
 
     # Celery lets CELERY_BROKER_URL and CELERY_RESULT_BACKEND overrule an app's own configuration.
     def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
-        return self._connection(self.settings.broker_url or "filesystem://localhost", **options)
+        return self._connection(self._url, **options)
 
     connection_for_read = connection_for_write
 
@@ -63,14 +65,20 @@ class App(Celery):
 
 
 def _broker(chosen: Settings) -> dict[str, Any]:
-    if chosen.embedded:
+    if chosen.broker_url is None:
         folder = {"folder": str(chosen.home / "broker"), "polling_interval": 0.05}
         return {"broker_transport": FILE_TRANSPORT, "broker_transport_options": folder}
+    url = broker_url.parse(chosen.broker_url)
+    timeouts = {
+        "socket_timeout": 2,
+        "socket_connect_timeout": 2,
+    }  # or a paused Redis blocks for ever
+    sentinels = {"ssl": bool(url.tls), **url.tls, **url.sentinel_login, **timeouts, "retry": None}
     return {
+        "broker_use_ssl": url.tls or False,
         "broker_transport_options": {
-            # Without these, a paused Redis blocks a submit for ever.
-            "socket_timeout": 2,
-            "socket_connect_timeout": 2,
+            **({"master_name": url.master_name, "sentinel_kwargs": sentinels} if url.master_name else {}),
+            **timeouts,
             "socket_keepalive": True,
             "priority_steps": list(PRIORITIES),
             # The ledger sends again what is lost. Redis's own redelivery would add nothing, and its

@@ -83,6 +83,5 @@ class Dispatcher:
             for priority, short in (counts - Counter(publisher.depths(lane))).items():
                 missing |= backlog.longest_published(lane, priority, short)
         lost, self._suspects = missing & self._suspects, missing - self._suspects
-        if lost:
-            log.warning("the broker lost %d message(s); sending them again", len(lost))
-            backlog.unpublish(lost)
+        if count := backlog.unpublish(lost):
+            log.warning("the broker lost %d message(s); sending them again", count)

@@ -3,16 +3,20 @@
 import ctypes
 import os
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 
+import psutil
+
 from brakeline.ledger.rows import JobRow
-from brakeline.ledger.settling import Failed, Verdict
+from brakeline.ledger.settling import Deferred, Failed, Verdict
 from brakeline.ledger.words import Outcome
 from brakeline.pipeline import running
 from brakeline.pipeline.context import RUN_VARIABLE, Context
 from brakeline.pipeline.definition import Phase, Pipeline
+from brakeline.tasks import output_pipes, process_tree
 from brakeline.tasks.capture import Capture
 from brakeline.tasks.slot import Run, Slot
 from brakeline.tasks.station import Station, remove_tree
@@ -27,8 +31,10 @@ class Interrupted(BaseException):
 
 class Executor:
     def __init__(self, station: Station) -> None:
-        self._slot = Slot(station.folder, os.getpid())
-        self._capture = Capture(self._slot.log_fd)
+        self._station = station
+        self._slot = Slot.create(station.folder)
+        self._capture = Capture()
+        self._children: set[psutil.Process] = set()  # left by runs that returned
         self._home = os.open(".", os.O_RDONLY)
         self._in_phase = False
         self._variable = ctypes.create_string_buffer(128)
@@ -42,23 +48,44 @@ class Executor:
             raise Interrupted
 
     @contextmanager
-    def supervised(self, run: Run) -> Iterator[None]:
-        self._slot.begin(run)
+    def supervised(self) -> Iterator[None]:
+        """The watchdog answers for a run until it is settled."""
         try:
             yield
         finally:
             self._slot.clear()
 
     def run(self, run: Run, pipeline: Pipeline, phase: Phase, job: JobRow) -> Verdict:
+        """Does not return if something of a failed run could go on. The watchdog then records it."""
+        threads = threading.enumerate()
         self._export(run.token)
-        with self._capture.active():
+        with self._slot.locked():
+            reader, writer = self._station.output.open(run.token)
+            self._slot.begin(run)
+        with self._capture.active(writer):
             verdict = self._call(pipeline, phase, job)
-        stop = self._slot.finish()
+        children = process_tree.own_children() - self._children
+        if isinstance(verdict, Failed | Deferred):
+            process_tree.kill(children, run.token)
+            self._station.disk.run()  # before the next job, in case that was why
+        elif children:
+            self._children = {each for each in self._children | children if process_tree.is_alive(each)}
+            process_tree.note(self._station.folder, children)
+        with self._slot.locked():
+            self._slot.add_to_log(output_pipes.read(reader))
+            stop = self._slot.finish()
+        os.close(reader)
+        if stop:  # whatever it returned: a phase that swallows the interruption has not succeeded
+            verdict = run.stopped(stop, verdict.traceback if isinstance(verdict, Failed) else None)
+        # No thread can be killed, and whatever held a killed child would fail the next run that used it.
+        if isinstance(verdict, Failed | Deferred) and (
+            stop or children or set(threading.enumerate()) - set(threads)
+        ):
+            self._slot.leave(verdict)
+            os._exit(1)
         with suppress(OSError):
             os.fchdir(self._home)  # a phase's chdir must not move the next one
         remove_tree(self._slot.workdir)
-        if stop:  # whatever it returned: a phase that swallows the interruption has not succeeded
-            return run.stopped(stop, verdict.traceback if isinstance(verdict, Failed) else None)
         return verdict
 
     def _export(self, token: str) -> None:

@@ -105,9 +105,27 @@ class Channel(garbage.DropsGarbage, virtual.Channel):
                 return loads(content)
             except OSError:
                 continue
-            except (ValueError, TypeError, RecursionError) as error:
+            except Exception as error:
                 garbage.report(queue, error)
         raise Empty
+
+    def handle_in_place(self, queue: str, handle: garbage.Handler, lease: int) -> bool:
+        """As on Redis. A lock on the file is the lease, and each try that began adds a newline to it."""
+        any_done = False
+        for name in sorted(_names(self._folder(queue)))[:100]:
+            path = self._folder(queue) / name
+            with suppress(FileNotFoundError, BlockingIOError), path.open("r+b", buffering=0) as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                path.stat()  # another worker may have finished it since
+                raw = file.read()
+                file.write(b"\n")
+                try:
+                    if handle(raw, 1 + len(raw) - len(raw.rstrip(b"\n"))):
+                        any_done = True
+                        path.unlink()
+                finally:
+                    file.truncate(len(raw))
+        return any_done
 
     def _size(self, queue: str) -> int:
         return len(_names(self._folder(queue)))

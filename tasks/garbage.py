@@ -1,10 +1,16 @@
 """Keeps a malformed message from stopping a worker, as it would stop a stock one."""
 
 import logging
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from brakeline.tasks import envelope
 
 log = logging.getLogger(__name__)
+
+
+# Gets a message's bytes and how many times it has been begun, and says whether it is done with it.
+Handler: TypeAlias = Callable[[bytes, int], bool]
 
 
 def report(queue: str, error: Exception) -> None:
@@ -15,22 +21,24 @@ class DropsGarbage:
     """A mixin for kombu's virtual channels."""
 
     connection: Any
-    qos: Any
 
-    def basic_consume(self, queue: str, *args: Any, **options: Any) -> None:
-        super().basic_consume(queue, *args, **options)  # type: ignore[misc]
+    def basic_consume(self, queue: str, no_ack: bool, *args: Any, **options: Any) -> None:
+        super().basic_consume(queue, no_ack, *args, **options)  # type: ignore[misc]
         deliver = self.connection._callbacks[queue]
+        is_lane = not no_ack  # the other queue is that of remote control
 
         def guarded(raw: Any) -> None:
             try:
-                deliver(raw)
-            except self.connection.connection_errors:
-                raise
+                deliver(envelope.rebuild(raw, queue) if is_lane else raw)
             except Exception as error:
+                if is_connection_error(error, self.connection):
+                    raise
                 report(queue, error)
-                with suppress(KeyError, TypeError):  # left unacknowledged, it would hold a slot for ever
-                    tag = raw["properties"]["delivery_tag"]
-                    if tag in self.qos._delivered:
-                        self.qos.ack(tag)
 
         self.connection._callbacks[queue] = guarded
+
+
+def is_connection_error(error: Exception, transport: Any) -> bool:
+    """kombu counts a `KeyError` as one."""
+    kinds = transport.connection_errors + transport.channel_errors
+    return isinstance(error, kinds) and not isinstance(error, KeyError)

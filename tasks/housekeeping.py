@@ -1,31 +1,38 @@
-"""Serves the `brakeline` queue beside the pool, so that no tick or submit waits behind a long phase."""
+"""Serves the `brakeline` queue beside the pool, so that no tick or submit waits behind a long phase.
 
+A submit exists only in its message, so a message stays in the queue until it has been dealt with.
+"""
+
+import json
 import logging
 import pkgutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Any
 
-import kombu
+from kombu.utils.json import loads
 
 from brakeline import beat_schedule
-from brakeline.errors import InvalidInput
-from brakeline.ledger import commands, ids, storable, ticks
+from brakeline.errors import InvalidInput, LedgerUnavailable, Locked, NotFound
+from brakeline.ledger import commands, ids, queries, rows, storable, ticks
 from brakeline.ledger.creation import NewJob
-from brakeline.ledger.database import transaction
+from brakeline.ledger.database import BRIEFLY, transaction
 from brakeline.ledger.messages import HOUSEKEEPING_LANE
 from brakeline.ledger.policy import Policy
 from brakeline.pipeline import submission
+from brakeline.settings import settings
+from brakeline.tasks import envelope, garbage
 from brakeline.tasks.celery_app import app
-from brakeline.tasks.patience import through_outage
 from brakeline.tasks.station import Station
 
 log = logging.getLogger(__name__)
 
 SUBMIT = "brakeline.submit"
+TRIES = 3  # at a message, by workers that died on it
+_POLL = 0.1
 
 
 def _requested(
@@ -37,42 +44,71 @@ def _requested(
     return submission.prepare(pipeline, payload, job_id=job_id or task_id, **options)
 
 
-def _submit(task_id: str, args: list[Any], kwargs: dict[str, Any]) -> str:
+def _submit(task_id: str, args: list[Any], kwargs: dict[str, Any], tries: int) -> str:
     try:
+        if tries > TRIES:
+            raise InvalidInput(f"{TRIES} workers died while they were reading this submit")
         job = _requested(task_id, *args, **kwargs)
-    except (ValueError, TypeError) as error:
+        with transaction(BRIEFLY) as tx:
+            if commands.submit(tx, job) is None:
+                commands.check_same_pipeline(rows.find(tx, job.id), job.policy.pipeline)
+    except LedgerUnavailable:
+        raise
+    except Exception as error:
         _record_refusal(task_id, args, kwargs, error)
         raise
-    with transaction() as tx:
-        commands.submit(tx, job)
     return job.id
+
+
+def _free_id(candidates: list[Any], pipeline: str) -> str:
+    """The first that is valid, and is not another pipeline's."""
+    for candidate in candidates:
+        with suppress(InvalidInput):
+            job_id = ids.checked(candidate)
+            with suppress(NotFound):
+                commands.check_same_pipeline(queries.state(job_id), pipeline)
+            return job_id
+    return ids.fresh("refused")
 
 
 def _record_refusal(task_id: str, args: list[Any], kwargs: dict[str, Any], error: Exception) -> None:
     """The sender cannot hear a refusal, so it becomes a failed job under the id that the sender knows."""
     given = dict(zip(("pipeline", "payload", "job_id"), args, strict=False)) | kwargs
-    job_id, payload = ids.fresh("refused"), "null"
-    for candidate in (task_id, given.get("job_id")):
-        with suppress(InvalidInput):
-            job_id = ids.checked(candidate)  # type: ignore[arg-type]
+    payload = "null"
     with suppress(InvalidInput):
         payload = storable.to_json(given.get("payload"), "the payload", storable.PAYLOAD_BYTES)
     try:
         policy = submission.policy_of(given.get("pipeline", ""))
     except InvalidInput:
         policy = Policy("unknown", "submit", "unknown", 0, 0, 1, by_hand=False)
+    job_id = _free_id([given.get("job_id"), task_id], policy.pipeline)
     commands.record_refusal(NewJob(job_id, policy, payload), storable.head(str(error)))
 
 
-def _tick(entry: beat_schedule.Entry) -> str:
-    if not ticks.take_slot(entry.name, entry.every, entry.at):
+class RoundFailed(Exception):
+    pass
+
+
+def tick(entry: beat_schedule.Entry, worker_id: str) -> str:
+    if not ticks.take_slot(entry.name, entry.every, entry.at, worker_id):
         return "skipped: this slot has had its round"
     try:
         pkgutil.resolve_name(entry.run)()
-    except Exception:
-        ticks.give_back(entry.name)
-        raise
+    except Exception as error:
+        with suppress(LedgerUnavailable):
+            ticks.finish(entry.name, worker_id, succeeded=False)
+        raise RoundFailed(f"the round of {entry.name} failed: {type(error).__name__}: {error}") from error
+    ticks.finish(entry.name, worker_id, succeeded=True)
     return "ok"
+
+
+def _read(raw: bytes) -> tuple[str, str, list[Any], dict[str, Any]]:
+    """A message's task, id and arguments."""
+    message = json.loads(raw)
+    headers, (args, kwargs, *_) = message["headers"], loads(envelope.body_of(message))
+    if headers.get("eta"):  # the sender's `eta` or `countdown`
+        kwargs = {"run_at": headers["eta"], **kwargs}
+    return envelope.checked_text(headers["task"]), envelope.checked_text(headers["id"]), [*args], {**kwargs}
 
 
 class Housekeeper:
@@ -80,36 +116,50 @@ class Housekeeper:
         self._station, self._stopping = station, stopping
         self._entries = {entry.task: entry for entry in beat_schedule.entries()}
         self._due = {entry: 0.0 for entry in self._entries.values() if entry.unasked}
+        self._lease = settings().lease_seconds
+        self._retry_at = 0.0
 
     def serve(self) -> None:
-        """Until the worker stops or the connection breaks."""
+        """Until the worker stops, or the broker or the ledger fails."""
         with app().connection_for_read().ensure_connection(max_retries=0) as connection:
             events = app().events.Dispatcher(connection, hostname=self._station.worker.name)
-            queue = kombu.Queue(HOUSEKEEPING_LANE, no_declare=True)
-            with connection.Consumer(
-                [queue], on_message=partial(self._handle, events), accept=["json"], no_ack=True
-            ):
-                while not self._stopping():
-                    with suppress(TimeoutError):
-                        connection.drain_events(timeout=0.5)
-                    for entry in [entry for entry, due in self._due.items() if due <= time.monotonic()]:
-                        self._due[entry] = time.monotonic() + entry.tick_seconds
-                        _tick(entry)
+            handle = partial(self._handle, events)
+            while not self._stopping():
+                if not connection.default_channel.handle_in_place(HOUSEKEEPING_LANE, handle, self._lease):
+                    time.sleep(_POLL)
+                for entry in self._due_without_a_tick():
+                    tick(entry, self._station.worker.id)
 
-    def _handle(self, events: Any, message: Any) -> None:
-        name, task_id = message.headers["task"], message.headers["id"]
-        args, kwargs, _ = message.decode()
+    def _due_without_a_tick(self) -> Iterator[beat_schedule.Entry]:
+        for entry in [entry for entry, due in self._due.items() if due <= time.monotonic()]:
+            self._due[entry] = time.monotonic() + entry.tick_seconds
+            yield entry
+        if time.monotonic() >= self._retry_at:
+            self._retry_at = time.monotonic() + self._lease / 2
+            names = ticks.to_try_again(self._station.worker.id)
+            yield from (entry for entry in self._entries.values() if entry.name in names)
+
+    def _handle(self, events: Any, raw: bytes, tries: int) -> bool:
+        try:
+            if tries > TRIES + 1:
+                raise ValueError("even refusing it stopped a worker")
+            name, task_id, args, kwargs = _read(raw)
+        except Exception as error:
+            garbage.report(HOUSEKEEPING_LANE, error)
+            return True
         started = time.monotonic()
         try:
             if name == SUBMIT:
-                if message.headers.get("eta"):  # the sender's `eta` or `countdown`
-                    kwargs = {"run_at": message.headers["eta"], **kwargs}
-                result = through_outage(partial(_submit, task_id, args, kwargs))
+                result = _submit(task_id, args, kwargs, tries)
             elif name in self._entries:
-                result = _tick(self._entries[name])
+                result = tick(self._entries[name], self._station.worker.id)
             else:
                 raise InvalidInput(f"unknown task; this queue takes: {', '.join([SUBMIT, *self._entries])}")
             event, outcome = "task-succeeded", {"result": repr(result), "runtime": time.monotonic() - started}
+        except Locked:
+            return False
+        except LedgerUnavailable:
+            raise
         except Exception as error:
             text = storable.head(f"{type(error).__name__}: {error}")
             log.error("%s failed: %s", name, text, exc_info=not isinstance(error, InvalidInput))
@@ -117,3 +167,4 @@ class Housekeeper:
         self._station.wake_dispatcher()
         events.send("task-received", uuid=task_id, name=name, args="()", kwargs="{}")
         events.send(event, uuid=task_id, **outcome)
+        return True

@@ -10,11 +10,14 @@ from typing import Any
 
 from celery.worker import state
 
+from brakeline.tasks.disk_check import DiskCheck
+
 
 class Intake:
     """Made before the pool is forked. Pool processes write to it, and the main process reads."""
 
-    def __init__(self) -> None:
+    def __init__(self, disk: DiskCheck) -> None:
+        self._disk = disk
         self._reader, self._writer = socket.socketpair(type=socket.SOCK_DGRAM)
         self._reader.setblocking(False)
         self._writer.setblocking(False)
@@ -30,7 +33,7 @@ class Intake:
             busy = sum(request.id not in self._over for request in state.reserved_requests)
             scaler = consumer.controller.autoscaler  # it grows the pool to fit what has been taken
             slots: int = scaler.max_concurrency if scaler else consumer.pool.num_processes
-            return state.should_stop is None and busy < slots
+            return state.should_stop is None and busy < slots and not self._disk.problem
 
         consumer.task_consumer.channel.qos.can_consume = can_consume
         consumer.hub.add_reader(self._reader, self._hear)

@@ -3,16 +3,20 @@
 It never touches the broker, so no broker fault can cost a lease or delay a rescue.
 """
 
+import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
+from brakeline.errors import LedgerUnavailable, Locked
 from brakeline.ledger import leases, roster, settling
-from brakeline.ledger.database import reading
-from brakeline.ledger.words import Outcome
+from brakeline.ledger.database import BRIEFLY, reading
 from brakeline.settings import settings
 from brakeline.tasks.station import Station
-from brakeline.tasks.watchdog import GRACE, Sighting, Watchdog
+from brakeline.tasks.watchdog import GRACE, Casualty, Sighting, Watchdog
+
+log = logging.getLogger(__name__)
 
 TICK = 0.2
 _LOG_EVERY = 1.0
@@ -40,8 +44,12 @@ class Contact:
         self._since = self._last = 0.0
 
     @property
+    def silent_for(self) -> float:
+        return time.monotonic() - self._seen_at
+
+    @property
     def steady(self) -> bool:
-        return self._last - self._since >= self._lease and time.monotonic() - self._seen_at < self._lease / 2
+        return self._last - self._since >= self._lease and self.silent_for < self._lease / 2
 
 
 class LeaseKeeper:
@@ -50,14 +58,17 @@ class LeaseKeeper:
         self._lease = settings().lease_seconds
         self._renewed: dict[str, tuple[float, Sighting]] = {}
         self._beat_at = self._reap_at = 0.0
-        self._announced_draining = False
+        self._announced = station.worker
+        self._reaper = leases.Reaper(grace=self._lease / 2)
+        self.lost: frozenset[str] = frozenset()
+        self.problem: str | None = None
         self.contact = Contact(self._lease)
         self.draining = False
 
     def round(self) -> None:
         try:
-            self.record_casualties()
             self._renew()
+            self.record_casualties()
             self._heartbeat()
             self._reap()
         except Exception:
@@ -66,25 +77,43 @@ class LeaseKeeper:
 
     def record_casualties(self) -> None:
         casualties = self._watchdog.casualties
-        while casualties:
-            run, verdict = casualties[0].run, casualties[0].verdict
-            if verdict.outcome == Outcome.CANCELLED or not settling.settle(
-                run.lease, verdict, casualties[0].log_tail
-            ):
-                leases.release(run.lease)
+        for _ in range(len(casualties)):
+            try:
+                self._record(casualties[0])
+            except Locked:
+                casualties.rotate(-1)
+                continue
+            except LedgerUnavailable:
+                raise
+            except Exception:  # its lease then expires
+                log.exception("the run of %s could not be recorded", casualties[0].run.job_id)
             casualties.popleft()
             self._station.wake_dispatcher()
+
+    def _record(self, casualty: Casualty) -> None:
+        if not settling.settle(casualty.run.lease, casualty.verdict, casualty.log_tail, BRIEFLY):
+            leases.release(casualty.run.lease)
+            log.info(leases.NOT_RECORDED, extra={"job_id": casualty.run.job_id})
 
     def _renew(self) -> None:
         seen = [each for each in self._watchdog.sightings if each.run.age > TICK]
         held = leases.still_held([each.run.lease for each in seen]) if seen else set()
-        self._watchdog.lost_tokens = frozenset(each.run.token for each in seen) - held
+        self.lost = frozenset(each.run.token for each in seen) - held
         self._renewed = {token: last for token, last in self._renewed.items() if token in held}
         for sighting in seen:
             run = sighting.run
-            if run.token in held and run.age < run.timeout + GRACE and self._is_due(sighting):
-                leases.renew(run.lease, self._lease, sighting.progress, sighting.log_tail)
+            is_due = run.token in held and run.age < run.timeout + GRACE and self._is_due(sighting)
+            if is_due and leases.renew(run.lease, self._lease, sighting.progress, sighting.log_tail):
                 self._renewed[run.token] = time.monotonic(), sighting
+
+    def running_out(self) -> frozenset[str]:
+        """The runs under a `limit` that must be stopped now, to have ended before their leases do."""
+        renewed_by = time.monotonic() - self._lease + min(2.0, self._lease / 4)
+        return frozenset(
+            run.token
+            for run in (each.run for each in self._watchdog.sightings)
+            if run.limited and self._renewed.get(run.token, [run.started])[0] < renewed_by
+        )
 
     def _is_due(self, now: Sighting) -> bool:
         at, last = self._renewed.get(now.run.token, (now.run.started, Sighting(now.run, None, "")))
@@ -93,15 +122,16 @@ class LeaseKeeper:
         return elapsed > self._lease / 4 or now.progress != last.progress or has_new_log
 
     def _heartbeat(self) -> None:
-        draining = self.draining
-        if time.monotonic() >= self._beat_at or draining != self._announced_draining:
+        me = replace(self._station.worker, draining=self.draining, problem=self.problem)
+        if time.monotonic() >= self._beat_at or me != self._announced:
             if self._responsive():
-                roster.heartbeat(replace(self._station.worker, draining=draining), self._lease)
-            self._beat_at, self._announced_draining = time.monotonic() + self._lease / 4, draining
+                with suppress(Locked):
+                    roster.heartbeat(me, self._lease)
+            self._beat_at, self._announced = time.monotonic() + self._lease / 4, me
 
     def _reap(self) -> None:
         if time.monotonic() >= self._reap_at:
             with reading() as tx:
                 self.contact.made(tx.now())
-            more = self.contact.steady and leases.reap()
+            more = self.contact.steady and self._reaper.reap()
             self._reap_at = time.monotonic() + (0 if more else min(1.0, self._lease / 8))

@@ -1,7 +1,6 @@
 """The base task. Each phase of each pipeline is one of these."""
 
 import logging
-import secrets
 import time
 from typing import Any
 
@@ -14,7 +13,7 @@ from brakeline.ledger.rows import JobRow
 from brakeline.ledger.settling import Deferred, Finished, Verdict
 from brakeline.pipeline.definition import Phase, Pipeline
 from brakeline.settings import settings
-from brakeline.tasks import executor, publisher
+from brakeline.tasks import envelope, executor, publisher
 from brakeline.tasks.patience import through_outage
 from brakeline.tasks.slot import Run
 from brakeline.tasks.station import Station
@@ -34,12 +33,22 @@ class PhaseTask(Task):
     typing = False
 
     def run(self, attempt_id: str, step: int) -> str:
+        here = self._executor()
+        if here is None:
+            self.station.wake_dispatcher(hand_back=(ids.original(attempt_id), step))
+            return "skipped: this worker cannot write to its home"
         job = self._claim(ids.original(attempt_id), step)
         if job is None:
-            return "skipped: the message is stale or doubled, or a limit or a pause holds the job"
-        run = Run(job.id, job.root_id, job.lease, self.phase.timeout, time.monotonic())
-        here = executor.current(self.station)
-        with logs.about(rows.log_fields(job)), here.supervised(run):
+            return "skipped: the message is stale or doubled, or a limit, pause or lock holds the job"
+        run = Run(
+            job.id,
+            job.root_id,
+            job.lease,
+            self.phase.timeout,
+            self.pipeline.limit is not None,
+            time.monotonic(),
+        )
+        with logs.about(rows.log_fields(job)), here.supervised():
             log.debug("phase started")
             verdict = here.run(run, self.pipeline, self.phase, job)
             # At a higher priority, the message that the slot should take next may be this job's own.
@@ -49,7 +58,7 @@ class PhaseTask(Task):
             settled = through_outage(lambda: settling.settle(run.lease, verdict, here.log_tail()))
             if settled is None:
                 leases.release(run.lease)
-                log.info("the run was not recorded: the job was cancelled, or the lease was lost")
+                log.info(leases.NOT_RECORDED)
                 raise RunFailed("the job was cancelled, or the lease was lost")
         if settled.message:
             publisher.publish([settled.message])
@@ -59,6 +68,12 @@ class PhaseTask(Task):
             raise RunFailed(settled.error)
         return "deferred" if isinstance(verdict, Deferred) else "ok"
 
+    def _executor(self) -> executor.Executor | None:
+        try:
+            return None if self.station.disk.problem else executor.current(self.station)
+        except OSError:
+            return None
+
     def _claim(self, job_id: str, step: int) -> JobRow | None:
         request = claims.Request(
             job_id,
@@ -66,14 +81,14 @@ class PhaseTask(Task):
             self.pipeline.name,
             self.phase.name,
             self.station.worker.name,
-            secrets.token_hex(12),
+            leases.new_token(self.station.worker.id),
             settings().lease_seconds,
             self.pipeline.limit,
         )
         try:
             return claims.claim(request)
-        except LedgerUnavailable:  # it may have committed all the same
-            return through_outage(lambda: claims.recover(request) or claims.claim(request))
+        except LedgerUnavailable:  # it may have committed all the same, or do so when a frozen server wakes
+            return through_outage(lambda: claims.claim(request) or claims.recover(request))
 
     def _may_have_freed_work(self, verdict: Verdict) -> bool:
         return not (isinstance(verdict, Finished) and verdict.alone and self.pipeline.limit is None)
@@ -82,6 +97,6 @@ class PhaseTask(Task):
 def register(app: Any, station: Station) -> None:
     for pipeline in station.pipelines.values():
         for phase in pipeline.phases.values():
-            name = publisher.task_name(pipeline.name, phase.name)
+            name = envelope.task_name(pipeline.name, phase.name)
             bound = {"name": name, "station": station, "pipeline": pipeline, "phase": phase}
             app.register_task(type(phase.name, (PhaseTask,), bound))

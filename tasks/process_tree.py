@@ -1,8 +1,10 @@
 """Finds and ends the processes that a run started."""
 
+import os
 import signal
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -25,12 +27,38 @@ def descendants(process: psutil.Process) -> set[psutil.Process]:
         return set()
 
 
+def own_children() -> set[psutil.Process]:
+    try:
+        with suppress(AttributeError):  # macOS lacks it
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # spares most runs the walk below
+    except ChildProcessError:
+        return set()
+    return set(filter(is_alive, psutil.Process().children()))
+
+
+def note(folder: Path, processes: Iterable[psutil.Process]) -> None:
+    """For `noted`, since one that lacks the run's variable cannot be found once its parent has gone."""
+    for process in processes:
+        with suppress(OSError):
+            (folder / f"{process.pid}.left").touch()
+
+
+def noted(folder: Path) -> set[psutil.Process]:
+    """Those noted since the last call, which must come soon: an id can be used again."""
+    found = set()
+    for path in folder.glob("*.left"):
+        with suppress(OSError, psutil.Error):
+            path.unlink()
+            found.add(psutil.Process(int(path.stem)))
+    return found
+
+
 def _marked(token: str) -> set[psutil.Process]:
     """Those that inherited the run's variable, which finds a daemon whose parent has gone."""
     found = set()
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.environ().get(RUN_VARIABLE) == token:
+            if process.environ().get(RUN_VARIABLE, "").startswith(token):
                 found.add(process)
     return found
 
@@ -42,7 +70,7 @@ def send(processes: Iterable[psutil.Process], number: signal.Signals) -> None:
 
 
 def kill(known: Iterable[psutil.Process], token: str | None = None) -> None:
-    """Kill these, their descendants, and all that carry the run's token."""
+    """Kill these, their descendants, and all that carry the run's token. A worker's id starts its tokens."""
     doomed: set[psutil.Process] = set()
     found = set(known)
     # Frozen first, so that none starts another between being listed and being killed.

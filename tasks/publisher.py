@@ -1,19 +1,16 @@
 """Sends messages. It never raises and never waits long: the dispatcher sends again what did not arrive."""
 
-import json
 import logging
 import os
-import secrets
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from brakeline.errors import InvalidInput
-from brakeline.ledger import ids
 from brakeline.ledger.messages import Message
 from brakeline.redaction import redact
+from brakeline.tasks import envelope
 from brakeline.tasks.celery_app import PRIORITIES, App, app
 
 log = logging.getLogger(__name__)
@@ -23,10 +20,6 @@ _REST = 3.0  # seconds without a try after one fails, so that an outage delays o
 
 class BrokerDown(Exception):
     pass
-
-
-def task_name(pipeline: str, phase: str) -> str:
-    return f"brakeline.{pipeline}.{phase}"
 
 
 class _Link:
@@ -87,38 +80,16 @@ def publish(messages: Iterable[Message]) -> None:
     try:
         for message in messages:
             with _link.open() as channel:
-                channel._put(message.lane, _envelope(message))
+                channel._put(message.lane, envelope.build(message))
     except BrokerDown:
         return
 
 
-def _envelope(message: Message) -> dict[str, Any]:
-    """Celery's message protocol 2, in kombu's wrapping. Their own builders cost as much as a claim."""
-    attempt_id = ids.attempt_id(message.job_id, message.attempt)
-    tag = secrets.token_hex(8)
-    # Flower keeps the first success under an id for good, so each sending has its own.
-    task_id = f"{attempt_id}:{message.phase}:{tag[:6]}"
-    args = attempt_id, message.step
-    return {
-        "body": json.dumps([args, {}, {}]),
-        "content-type": "application/json",
-        "content-encoding": "utf-8",
-        "headers": {
-            "lang": "py",
-            "task": task_name(message.pipeline, message.phase),
-            "id": task_id,
-            "root_id": task_id,
-            "argsrepr": repr(args),
-            "kwargsrepr": "{}",
-            "ignore_result": True,
-        },
-        "properties": {
-            "correlation_id": task_id,
-            "delivery_tag": tag,
-            "delivery_info": {"exchange": "", "routing_key": message.lane},
-            "priority": message.priority,
-        },
-    }
+@contextmanager
+def redis_client() -> Iterator[Any]:
+    """In a cluster. Raises `BrokerDown`."""
+    with _link.open() as channel:
+        yield channel.client
 
 
 def depths(lane: str) -> dict[int, int]:
@@ -133,17 +104,9 @@ def depths(lane: str) -> dict[int, int]:
 
 
 def check_login() -> None:
-    """A broker that is down may come back, but one that turns the password away will not relent."""
-    if app().settings.embedded:
-        return
-    from redis import AuthenticationError
+    from brakeline.tasks import redis_access
 
-    try:
-        with app().connection_for_write() as connection:
-            connection.connect()
-    except Exception as error:
-        if isinstance(error.__cause__ or error, AuthenticationError):
-            raise InvalidInput(redact(f"Redis refused BRAKELINE_BROKER_URL's login: {error}")) from None
+    redis_access.check()
 
 
 def drop_lane(lane: str) -> None:

@@ -1,5 +1,6 @@
 """kombu's Redis transport, as a worker reads it. Publishers and Flower use the stock one."""
 
+import hashlib
 import time
 from functools import lru_cache
 from queue import Empty
@@ -8,6 +9,9 @@ from typing import Any
 from kombu.transport import redis
 
 from brakeline.tasks import garbage
+
+_BATCH = 100
+_COUNT_FOR = 86_400_000  # milliseconds
 
 
 class Channel(garbage.DropsGarbage, redis.Channel):
@@ -34,10 +38,52 @@ class Channel(garbage.DropsGarbage, redis.Channel):
     def _brpop_read(self, **options: Any) -> Any:
         try:
             return super()._brpop_read(**options)
-        except (ValueError, TypeError, RecursionError) as error:
+        except Empty:
+            raise
+        except Exception as error:
+            if garbage.is_connection_error(error, self.connection):
+                raise
             garbage.report("Redis", error)
             raise Empty from None
+
+    def _receive_one(self, client: Any) -> Any:
+        try:
+            return super()._receive_one(client)
+        except Exception as error:
+            if garbage.is_connection_error(error, self.connection):
+                raise
+            garbage.report("Redis", error)
+            return None
+
+    def handle_in_place(self, queue: str, handle: garbage.Handler, lease: int) -> bool:
+        """Offer the oldest messages to `handle`, and remove each only once it is done. True if any was."""
+        keys = [self._q_for_pri(queue, level) for level in self.priority_steps]
+        client, any_done = self.client, False
+        for key in keys if client.exists(*keys) else ():
+            for raw in reversed(client.lrange(key, -_BATCH, -1)):
+                taken = f"{queue}.taken:{hashlib.blake2b(raw, digest_size=16).hexdigest()}"
+                if not client.set(taken, 1, nx=True, ex=lease):
+                    continue
+                tries, _ = (
+                    client.pipeline().incr(f"{taken}:tries").pexpire(f"{taken}:tries", _COUNT_FOR).execute()
+                )
+                done = False
+                try:
+                    if done := handle(raw, tries):
+                        any_done = True
+                        client.lrem(key, -1, raw)
+                finally:  # a finished message stays taken, for a worker that has listed it too
+                    client.delete(f"{taken}:tries", *(() if done else [taken]))
+        return any_done
 
 
 class Transport(redis.Transport):
     Channel = Channel
+
+
+class SentinelChannel(Channel, redis.SentinelChannel):
+    from_transport_options = redis.SentinelChannel.from_transport_options
+
+
+class SentinelTransport(redis.SentinelTransport):
+    Channel = SentinelChannel

@@ -15,11 +15,12 @@ from contextlib import suppress
 import psutil
 
 from brakeline.errors import LedgerUnavailable
-from brakeline.ledger import connections, database, roster
+from brakeline.ledger import database, roster
 from brakeline.settings import settings
-from brakeline.tasks import lease_keeper, process_tree, publisher
+from brakeline.tasks import lease_keeper, process_tree, publisher, redis_access
 from brakeline.tasks.dispatcher import Dispatcher
 from brakeline.tasks.housekeeping import Housekeeper
+from brakeline.tasks.lease_relay import LeaseRelay
 from brakeline.tasks.station import Station, remove_tree
 from brakeline.tasks.watchdog import Watchdog
 
@@ -34,9 +35,11 @@ _LAST_CALL = 3.0  # past the shutdown budget, until whatever is left of the pool
 class _Duties:
     def __init__(self, station: Station, main: psutil.Process, budget: float) -> None:
         self._station, self._main, self._budget = station, main, budget
-        self._watchdog = Watchdog(station.folder)
+        self._watchdog = Watchdog(station)
         self._keeper = lease_keeper.LeaseKeeper(station, self._watchdog, self._can_take_work)
         self._dispatcher = Dispatcher(station, self._keeper.contact)
+        self._relay = LeaseRelay(self._watchdog, self._keeper.contact)
+        self._missing_rights: str | None = None
         self._deadline = float("inf")
         self._draining, self._done = threading.Event(), threading.Event()
 
@@ -48,6 +51,23 @@ class _Duties:
         if self._is_cut_off():
             return False
         return process_tree.is_alive(self._main) and self._main.status() != psutil.STATUS_STOPPED
+
+    def _check_rights(self) -> None:
+        with suppress(publisher.BrokerDown), publisher.redis_client() as client:
+            self._missing_rights = redis_access.missing_rights(client, self._station.worker.lanes)
+
+    def _note_problem(self) -> None:
+        problem = self._station.disk.problem or self._missing_rights
+        if problem and problem != self._keeper.problem:
+            log.error("this worker cannot run phases: %s", problem)
+        elif self._keeper.problem and not problem:
+            log.info("this worker can run phases again")
+        self._keeper.problem = problem
+
+    def _lost_tokens(self) -> frozenset[str]:
+        lost = self._keeper.lost | self._relay.lost
+        # Nobody can tell it, so it must take its place under a limit to have gone to another run.
+        return lost | self._keeper.running_out() if self._relay.reaches_neither else lost
 
     def _repeat(
         self, name: str, action: Callable[[], None], pause: float, until: threading.Event
@@ -73,18 +93,26 @@ class _Duties:
 
     def _drain(self, seconds: float) -> None:
         self._deadline = min(self._deadline, time.monotonic() + seconds)
-        self._keeper.draining = True
+        self._keeper.draining = self._watchdog.draining = True
         self._draining.set()
 
     def run(self) -> None:
         with suppress(LedgerUnavailable):
-            database.connect(1 if self._station.worker.one_shot else connections.POOL_SIZE)
+            database.connect(1 if self._station.worker.one_shot else database.POOL_SIZE)
         threads = [self._repeat("lease keeper", self._keeper.round, lease_keeper.TICK, self._done)]
         self._repeat("dispatcher", self._dispatcher.round, 0, self._draining)
+        self._repeat("disk check", self._station.disk.run, 1, self._draining)
+        if not settings().embedded:
+            self._repeat(
+                "check of Redis's rights", self._check_rights, settings().lease_seconds / 4, self._draining
+            )
+            self._repeat("lease relay", self._relay.ask, self._relay.pause, self._done)
+            self._repeat("lease relay", self._relay.answer, self._relay.pause, self._draining)
         if not self._station.worker.one_shot:
             housekeeper = Housekeeper(self._station, self._draining.is_set)
             threads.append(self._repeat("housekeeper", housekeeper.serve, 0, self._draining))
         self._watch()
+        self._watchdog.kill_left_running()
         self._done.set()
         for thread in threads:
             thread.join(_LAST_CALL)
@@ -95,7 +123,7 @@ class _Duties:
         while not main_is_done or (
             self._watchdog.busy and time.monotonic() < self._deadline + 2 * _LAST_CALL
         ):
-            time.sleep(_LOOK / 5 if self._draining.is_set() else _LOOK)
+            self._watchdog.rest(_LOOK / 5 if self._draining.is_set() else _LOOK)
             for number in signal.sigpending() & {DRAIN, HURRY, FINISH}:
                 signal.sigwait({number})
                 self._drain(self._budget if number == DRAIN else 0)
@@ -103,8 +131,11 @@ class _Duties:
             if os.getppid() != self._main.pid:
                 main_is_done = self._watchdog.main_is_gone = True
                 self._drain(0)
-            if self._station.worker.one_shot and self._is_cut_off() and not self._draining.is_set():
+            self._note_problem()
+            is_useless = self._is_cut_off() or self._keeper.problem
+            if self._station.worker.one_shot and is_useless and not self._draining.is_set():
                 process_tree.send([self._main], signal.SIGTERM)  # or its caller would wait for ever
+            self._watchdog.lost_tokens = self._lost_tokens()
             self._watchdog.out_of_time = time.monotonic() >= self._deadline
             self._watchdog.look()
             if time.monotonic() >= self._deadline + _LAST_CALL:

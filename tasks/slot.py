@@ -8,23 +8,23 @@ import fcntl
 import json
 import mmap
 import os
+import pickle
 import struct
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
 
 from brakeline.ledger import storable
-from brakeline.ledger.settling import Failed, Lease
+from brakeline.ledger.settling import Deferred, Failed, Lease
 from brakeline.ledger.words import Outcome
 
-_SIZE = 16_384
-_STATE, _STOP, _PROGRESS, _LENGTH, _RUN = 0, 1, 8, 24, 28  # offsets
+# Offsets. Each of the last three is a length and then that many bytes.
+_STATE, _STOP, _EXIT, _PROGRESS, _RUN, _LOG, _VERDICT = 0, 1, 2, 8, 24, 16_384, 49_152
+_SIZE = 131_072
 _LOG_BYTES = 2 * storable.TAIL_CHARS
-_TRIM_OVER = 2**20
-_LOG_FLAGS = os.O_RDWR | os.O_CREAT | os.O_APPEND
 
 
 class State(IntEnum):
@@ -48,6 +48,7 @@ class Run:
     root_id: str
     token: str
     timeout: float
+    limited: bool
     started: float  # on the monotonic clock, which stands still while a laptop sleeps
 
     @property
@@ -64,32 +65,46 @@ class Run:
                 Outcome.TIMEOUT, f"the phase passed its time limit of {self.timeout:g} s", traceback
             )
         if stop == Stop.SHUTDOWN:
-            return Failed(Outcome.CRASHED, "cut short: its worker was shutting down", traceback, at_once=True)
-        return Failed(Outcome.CANCELLED, "the job was cancelled, or this worker's lease on it was lost")
+            return Failed(
+                Outcome.CRASHED, "cut short: its worker was shutting down", traceback, by_shutdown=True
+            )
+        return Failed(
+            Outcome.CRASHED,
+            "the job was cancelled, or its worker was cut off from the ledger and lost the lease",
+        )
 
 
 class Slot:
     def __init__(self, folder: Path, pid: int) -> None:
-        self.pid, self._folder = pid, folder
-        self._fd = os.open(folder / f"{pid}.slot", os.O_RDWR | os.O_CREAT, 0o600)
-        os.ftruncate(self._fd, _SIZE)
+        self.pid, self._path = pid, folder / f"{pid}.slot"
+        self._fd = os.open(self._path, os.O_RDWR)
         self._map = mmap.mmap(self._fd, _SIZE)
-        self._log_path = folder / f"{pid}.log"
-        self.log_fd = os.open(self._log_path, _LOG_FLAGS, 0o600)
         self.workdir = folder / f"{pid}.work"
 
-    def open_log(self) -> None:
-        """Point `log_fd` at the current run's log."""
-        current = os.open(self._log_path, _LOG_FLAGS, 0o600)
-        os.dup2(current, self.log_fd, inheritable=False)
-        os.close(current)
+    @staticmethod
+    def create(folder: Path) -> "Slot":
+        """This process's. Every byte is written now: on a full disk, touching a hole would kill it."""
+        draft = folder / f"{os.getpid()}.draft"
+        try:
+            draft.write_bytes(bytes(_SIZE))
+            draft.rename(draft.with_suffix(".slot"))
+        finally:
+            draft.unlink(missing_ok=True)
+        return Slot(folder, os.getpid())
 
     def remove(self) -> None:
         self._map.close()
         os.close(self._fd)
-        os.close(self.log_fd)
-        for kind in ("slot", "log", "exit"):
-            (self._folder / f"{self.pid}.{kind}").unlink(missing_ok=True)
+        with suppress(OSError):
+            self._path.unlink()
+
+    def _get(self, offset: int) -> bytes:
+        (length,) = struct.unpack_from("<I", self._map, offset)
+        return self._map[offset + 4 : offset + 4 + length]
+
+    def _put(self, offset: int, data: bytes) -> None:
+        self._map[offset + 4 : offset + 4 + len(data)] = data
+        struct.pack_into("<I", self._map, offset, len(data))
 
     @contextmanager
     def locked(self, wait: bool = True) -> Iterator[None]:
@@ -107,16 +122,22 @@ class Slot:
     def stop(self) -> Stop:
         return Stop(self._map[_STOP])
 
+    def add_to_log(self, data: bytes | None) -> None:
+        """Under the lock, as is the read that gave `data`. Only the end is kept."""
+        if data:
+            self._put(_LOG, (self._get(_LOG) + data)[-_LOG_BYTES:])
+
+    def log_tail(self) -> str:
+        return self._get(_LOG).decode(errors="replace")
+
     # The pool process's side.
 
     def begin(self, run: Run) -> None:
-        encoded = json.dumps(vars(run)).encode()
-        with self.locked():
-            # A new file, since a subprocess that the last run left behind still writes to the old one.
-            self._log_path.unlink(missing_ok=True)
-            self.open_log()
-            self._map[: _RUN + len(encoded)] = struct.pack("<24xI", len(encoded)) + encoded
-            self._map[_STATE] = State.RUNNING
+        """Under the lock."""
+        self._map[:_RUN] = bytes(_RUN)
+        self._put(_RUN, json.dumps(vars(run)).encode())
+        self._put(_LOG, b"")
+        self._map[_STATE] = State.RUNNING
 
     def report(self, done: float, total: float) -> None:
         struct.pack_into("<dd", self._map, _PROGRESS, done, total)
@@ -126,10 +147,19 @@ class Slot:
         return run.stopped(self.stop).error if run else None
 
     def finish(self) -> Stop:
-        """The phase is over, so its time limit no longer applies."""
-        with self.locked():
-            self._map[_STATE] = State.SETTLING
-            return self.stop
+        """Under the lock. The phase is over, so its time limit no longer applies."""
+        self._map[_STATE] = State.SETTLING
+        return self.stop
+
+    def leave(self, verdict: Failed | Deferred) -> None:
+        """For the watchdog to record, once this process has gone."""
+        if isinstance(verdict, Failed):
+            verdict = replace(
+                verdict, error=storable.head(verdict.error), traceback=storable.tail(verdict.traceback)
+            )
+        else:
+            verdict = replace(verdict, why=storable.head(verdict.why))
+        self._put(_VERDICT, pickle.dumps(verdict))
 
     def clear(self) -> None:
         with self.locked():
@@ -141,8 +171,7 @@ class Slot:
     def run(self) -> Run | None:
         if self.state == State.IDLE:
             return None
-        (length,) = struct.unpack_from("<I", self._map, _LENGTH)
-        return Run(**json.loads(self._map[_RUN : _RUN + length]))
+        return Run(**json.loads(self._get(_RUN)))
 
     @property
     def progress(self) -> tuple[float, float] | None:
@@ -152,25 +181,14 @@ class Slot:
     def order(self, stop: Stop) -> None:
         self._map[_STOP] = stop
 
-    def _log_bytes(self) -> bytes:
-        size = os.fstat(self.log_fd).st_size
-        return os.pread(self.log_fd, _LOG_BYTES, max(0, size - _LOG_BYTES)) if size else b""
+    @property
+    def verdict_left(self) -> Failed | Deferred | None:
+        return pickle.loads(left) if (left := self._get(_VERDICT)) else None
 
-    def log_tail(self) -> str:
-        return self._log_bytes().decode(errors="replace")
-
-    def trim_log(self) -> None:
-        """Keep only the end, so that a phase that prints gigabytes fills no disk."""
-        if os.fstat(self.log_fd).st_size > _TRIM_OVER:
-            kept = self._log_bytes()
-            os.ftruncate(self.log_fd, 0)
-            os.write(self.log_fd, kept)
-
+    @property
     def exit_code(self) -> int | None:
-        try:
-            return int((self._folder / f"{self.pid}.exit").read_text())
-        except (FileNotFoundError, ValueError):
-            return None
+        is_known, code = struct.unpack_from("<?h", self._map, _EXIT)
+        return code if is_known else None
 
 
 def all_idle(folder: Path) -> bool:
@@ -182,5 +200,5 @@ def all_idle(folder: Path) -> bool:
 
 def note_exit(folder: Path, pid: int, code: int) -> None:
     """Only a process's parent learns how it died, and the watchdog is not that parent."""
-    if (folder / f"{pid}.slot").exists():
-        (folder / f"{pid}.exit").write_text(str(code))
+    with suppress(OSError), (folder / f"{pid}.slot").open("r+b") as file:
+        os.pwrite(file.fileno(), struct.pack("<?h", True, code), _EXIT)

@@ -17,7 +17,10 @@ from brakeline.ledger.outbox import Route
 from brakeline.pipeline import registry
 from brakeline.pipeline.definition import Pipeline
 from brakeline.settings import settings
+from brakeline.tasks import process_tree
+from brakeline.tasks.disk_check import DiskCheck
 from brakeline.tasks.intake import Intake
+from brakeline.tasks.output_pipes import OutputPipes
 
 
 def new_id() -> str:
@@ -84,19 +87,26 @@ class Station:
         self.folder = settings().home / "workers" / self.worker.id
         self.inbox, self._outbox = socket.socketpair(type=socket.SOCK_DGRAM)
         self._outbox.setblocking(False)
-        self.intake = Intake()
+        self.disk = DiskCheck(self.folder)
+        self.intake = Intake(self.disk)
+        self.output = OutputPipes()
 
     def open_folder(self) -> None:
-        """Make this worker's folder, and remove those of workers that were killed."""
+        """Make this worker's folder, and clear up after workers that were killed."""
         try:
-            self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._open_folder()
         except OSError as error:
             raise InvalidInput(f"cannot use {settings().home} as BRAKELINE_HOME: {error.strerror}") from None
+        self.disk.run()
+
+    def _open_folder(self) -> None:
+        self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (self.folder.parent / ".lock").open("w") as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)
             for other in self.folder.parent.glob("[!.]*"):
                 with suppress(OSError), (other / "alive").open("a") as mark:
                     fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    process_tree.kill((), f"{other.name}.")
                     remove_tree(other)
             self.folder.mkdir()
             self._mark = (self.folder / "alive").open("w")  # locked for as long as any of its processes lives

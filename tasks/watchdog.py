@@ -9,16 +9,15 @@ import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import psutil
 
-from brakeline.ledger.settling import Failed
+from brakeline.ledger.settling import Deferred, Failed
 from brakeline.ledger.words import Outcome
-from brakeline.tasks import process_tree
+from brakeline.tasks import deaths, output_pipes, process_tree
 from brakeline.tasks.executor import INTERRUPT
 from brakeline.tasks.slot import Run, Slot, State, Stop
-from brakeline.tasks.station import remove_tree
+from brakeline.tasks.station import Station, remove_tree
 
 GRACE = 2.0  # from a time limit to the kill
 # Seconds from the order until the phase is interrupted, and until it is killed. Before the
@@ -39,7 +38,7 @@ class Casualty:
     """A run whose own process can no longer settle it."""
 
     run: Run
-    verdict: Failed
+    verdict: Failed | Deferred
     log_tail: str
 
 
@@ -60,38 +59,34 @@ class _Watched:
     dead_since: float | None = None
 
 
-def _how_it_died(code: int | None) -> str:
-    if code is None:
-        return "the phase's process died"
-    if code >= 0:
-        return f"the phase's process exited with code {code}"
-    name = signal.Signals(-code).name if -code in set(signal.Signals) else "a signal"
-    hint = ", which is how the kernel ends a process that is out of memory" if -code == signal.SIGKILL else ""
-    return f"the phase's process was killed by {name} (signal {-code}){hint}"
-
-
 class Watchdog:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, station: Station) -> None:
+        self._station, self._folder, self._output = station, station.folder, station.output
+        self._memory_kills = deaths.MemoryKills()
+        self._left_running: set[psutil.Process] = set()
+        self._talkative: list[Slot] = []
         self._watched: dict[int, _Watched] = {}
         # Written here and read by the lease keeper's thread.
         self.sightings: list[Sighting] = []
         self.casualties: deque[Casualty] = deque()
         # Written by others and read here.
         self.lost_tokens: frozenset[str] = frozenset()
-        self.out_of_time = self.main_is_gone = False
+        self.draining = self.out_of_time = self.main_is_gone = False
 
     @property
     def busy(self) -> bool:
         return any(each.stopping or each.slot.state for each in self._watched.values())
 
     def look(self) -> None:
+        self._output.receive()  # even with every slot locked, since a sender may be waiting for room
         for path in self._folder.glob("*.slot"):
             if (pid := int(path.stem)) not in self._watched:
-                self._watched[pid] = _Watched(Slot(self._folder, pid), None)
-                with suppress(psutil.Error):
+                with suppress(OSError, psutil.Error):
+                    self._watched[pid] = _Watched(Slot(self._folder, pid), None)
                     self._watched[pid].process = psutil.Process(pid)
-        sightings = []
+        self._note_left_running()
+        self._memory_kills.follow()
+        sightings, self._talkative = [], []
         for watched in list(self._watched.values()):
             if watched.process is None or not process_tree.is_alive(watched.process):
                 self._bury(watched)
@@ -99,11 +94,40 @@ class Watchdog:
             with suppress(BlockingIOError), watched.slot.locked(wait=False):
                 run = watched.slot.run
                 self._enforce(watched, watched.process, run)
+                if self._collect(watched.slot):
+                    self._talkative.append(watched.slot)
                 if run is not None:
-                    watched.slot.open_log()
-                    watched.slot.trim_log()
                     sightings.append(Sighting(run, watched.slot.progress, watched.slot.log_tail()))
         self.sightings = sightings
+        self._output.discard_the_rest()
+
+    def _collect(self, slot: Slot) -> bool:
+        """Move a running phase's output to its slot, whose lock is held. True if there was much."""
+        self._output.receive()
+        run = slot.run if slot.state == State.RUNNING else None
+        pipe = self._output.of_run(slot.pid, run.token if run else None)
+        data = None if pipe is None else output_pipes.read(pipe)
+        slot.add_to_log(data)
+        return len(data or b"") > output_pipes.CHUNK // 4
+
+    def rest(self, seconds: float) -> None:
+        """Until the next look. A phase that prints much would wait for it with a full pipe."""
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            pause = 0.001 if self._talkative else left
+            for slot in self._talkative:
+                with suppress(BlockingIOError), slot.locked(wait=False):
+                    pause = 0 if self._collect(slot) else pause
+            time.sleep(pause)
+
+    def _note_left_running(self) -> None:
+        if new := process_tree.noted(self._folder):
+            self._left_running = set(filter(process_tree.is_alive, self._left_running | new))
+
+    def kill_left_running(self) -> None:
+        """What the runs that returned have left, as the worker ends."""
+        self._note_left_running()
+        process_tree.kill(self._left_running, f"{self._station.worker.id}.")
 
     def _reason_to_stop(self, run: Run) -> Stop:
         if run.token in self.lost_tokens:
@@ -138,18 +162,27 @@ class Watchdog:
         slot, run = watched.slot, watched.slot.run
         watched.dead_since = watched.dead_since or time.monotonic()
         if run is not None:
-            code = slot.exit_code()
-            if code is None and not slot.stop and time.monotonic() < watched.dead_since + _EXIT_CODE_WAIT:
+            is_known = slot.stop or slot.verdict_left or slot.exit_code is not None
+            if not is_known and time.monotonic() < watched.dead_since + _EXIT_CODE_WAIT:
                 return
             process_tree.kill(watched.stopping.subprocesses if watched.stopping else (), run.token)
-            verdict = run.stopped(slot.stop) if slot.stop else Failed(Outcome.CRASHED, _how_it_died(code))
-            if self.main_is_gone and code is None and verdict.outcome == Outcome.CRASHED:
-                verdict = Failed(Outcome.CRASHED, "its worker's main process died")  # and took the pool along
-            slot.open_log()
-            self.casualties.append(Casualty(run, verdict, slot.log_tail()))
+            self._collect(slot)
+            self.casualties.append(Casualty(run, self._verdict(slot, run), slot.log_tail()))
+        self._output.receive()
+        self._output.of_run(slot.pid, None)
         del self._watched[slot.pid]
         slot.remove()
         remove_tree(slot.workdir)
+
+    def _verdict(self, slot: Slot, run: Run) -> Failed | Deferred:
+        code = slot.exit_code
+        if self.main_is_gone and code is None and slot.stop in (Stop.NONE, Stop.SHUTDOWN):
+            return Failed(Outcome.CRASHED, "its worker's main process died")  # and took the pool along
+        if left := slot.verdict_left:
+            return left
+        if slot.stop or (self.draining and code == -signal.SIGTERM):  # some platforms signal every process
+            return run.stopped(slot.stop or Stop.SHUTDOWN)
+        return Failed(Outcome.CRASHED, deaths.describe(code, self._memory_kills))
 
     def kill_pool(self) -> None:
         """The last step of a shutdown, for processes that are stuck outside a phase."""

@@ -8,8 +8,10 @@ import os
 import signal
 import socket
 import sys
+import time
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import billiard
@@ -23,11 +25,10 @@ from celery.utils.text import str_to_list
 from celery.worker import state
 
 from brakeline import settings
-from brakeline.errors import InvalidInput, LedgerUnavailable
+from brakeline.errors import BrakelineError, InvalidInput, LedgerUnavailable
 from brakeline.ledger import database, roster
 from brakeline.pipeline import submission
-from brakeline.tasks import executor, phase_task, publisher, sidecar
-from brakeline.tasks.celery_app import REDIS_TRANSPORT
+from brakeline.tasks import executor, phase_task, redis_access, sidecar
 from brakeline.tasks.pool import Pool
 from brakeline.tasks.station import Station, describe
 
@@ -93,7 +94,8 @@ class Worker(worker.Worker):
         for lane in self.station.worker.lanes:
             self.app.amqp.queues.add(kombu.Queue(lane, no_declare=True))
         if not embedded:
-            self.app.conf.broker_transport = REDIS_TRANSPORT
+            kind = "Sentinel" if "master_name" in self.app.conf.broker_transport_options else ""
+            self.app.conf.broker_transport = f"brakeline.tasks.redis_broker:{kind}Transport"
         if self.station.worker.one_shot:
             self.app.conf.worker_enable_remote_control = False
 
@@ -102,19 +104,21 @@ class Worker(worker.Worker):
         signal.set_wakeup_fd(-1)
         # A daemon may start no `multiprocessing` pool. The watchdog ends what a stopped phase has started.
         _process_options().update(daemon=False, tempdir=None)
-        executor.current(self.station)
+        with suppress(OSError):  # a full disk; it tries again for each message
+            executor.current(self.station)
         with suppress(LedgerUnavailable):
             database.connect()
 
     def start(self) -> None:
         me = self.station.worker
-        publisher.check_login()
+        redis_access.check(me.lanes)
         self.station.open_folder()
         # Or billiard makes a temporary folder, which a worker that is killed or one-shot never removes.
         _process_options()["tempdir"] = str(self.station.folder)
         policies = [submission.policy_of(name) for name in me.serves]  # refuses an unknown `on_end` now
         if not me.one_shot:
             roster.record_pipelines(policies)
+        self._wait_for_disk()
         roster.heartbeat(me, settings.settings().lease_seconds)
         database.disconnect()  # the main process needs the ledger no more
         gc.freeze()  # Celery collects before each fork, which then need not visit all that was imported
@@ -124,6 +128,18 @@ class Worker(worker.Worker):
         finally:
             self._sidecar.finish()
             log.info("worker %s stopped", me.name)
+
+    def _wait_for_disk(self) -> None:
+        """The pool needs room to start. Meanwhile `status` says why this worker takes nothing."""
+        me, disk = self.station.worker, self.station.disk
+        if disk.problem and me.one_shot:
+            raise BrakelineError(f"this worker cannot run phases: {disk.problem}")
+        if disk.problem:
+            log.error("this worker cannot run phases: %s", disk.problem)
+        while disk.problem:
+            roster.heartbeat(replace(me, problem=disk.problem), settings.settings().lease_seconds)
+            time.sleep(1)
+            disk.run()
 
     def on_consumer_ready(self, consumer: Any) -> None:
         super().on_consumer_ready(consumer)

@@ -17,7 +17,7 @@ from brakeline.api import jobs as api_jobs
 from brakeline.api.repos import add_repo
 from brakeline.cli import supervisor
 from brakeline.errors import LedgerUnavailable
-from brakeline.ledger import alerts, prepared, queries, roster
+from brakeline.ledger import alerts, queries, roster, ticks
 from brakeline.ledger.database import reading, transaction
 from brakeline.ledger.settling import Failed, Finished, settle
 from brakeline.ledger.tables.engine import jobs
@@ -102,20 +102,15 @@ def test_the_poll_works_through_a_backlog_a_few_at_a_time_and_then_starts_nothin
     assert [len(polling.catch_up(slug)) for _ in range(3)] == [2, 1, 0]
 
 
-def test_a_round_that_fails_is_tried_at_the_next_tick_until_one_succeeds(site, monkeypatch):
-    rounds = []
-
-    def one_round():
-        rounds.append("ran")
-        if len(rounds) == 1:
-            raise LedgerUnavailable("down")
-
-    monkeypatch.setattr(roster, "forget_dead", one_round)
+def test_a_round_that_fails_is_tried_three_times_and_then_once_a_tick_until_one_succeeds(site, monkeypatch):
     [entry] = [each for each in beat_schedule.entries() if each.name == "forget_dead_workers"]
-    with pytest.raises(LedgerUnavailable):
-        housekeeping._tick(entry)
-    assert len(rounds) == 1
-    assert [housekeeping._tick(entry) == "ok" for _ in range(3)] == [True, False, False]
+    with monkeypatch.context() as patch:
+        patch.setattr(roster, "forget_dead", lambda: 1 / 0)
+        for again in ([entry.name], [entry.name], [], []):
+            with pytest.raises(housekeeping.RoundFailed, match="ZeroDivisionError"):
+                housekeeping.tick(entry, "w")
+            assert ticks.to_try_again("another") == again
+    assert [housekeeping.tick(entry, "w") == "ok" for _ in range(3)] == [True, False, False]
 
 
 @pytest.fixture
@@ -152,21 +147,6 @@ def test_a_wait_for_a_job_that_nobody_serves_ends_at_its_timeout(site):
     with pytest.raises(TimeoutError):
         brakeline.get("x").wait(0.1)
     assert brakeline.get("x").status == "queued"
-
-
-def test_a_statement_that_is_never_found_prepared_is_given_up(cluster):
-    with transaction() as tx:
-        tx.execute(sa.text("CREATE SEQUENCE tries"))
-        tx.execute(
-            sa.text("""CREATE FUNCTION forgetful(int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN
-                IF nextval('tries') > 99 THEN RETURN 0; END IF;
-                RAISE invalid_sql_statement_name; END $$""")
-        )
-    statement = prepared.Prepared(sa.select(sa.func.forgetful(1).label("answer")))
-    with pytest.raises(Exception, match=r"invalid_sql_statement_name|already exists"):
-        statement.first({})
-    with reading() as tx:
-        assert 1 < tx.execute(sa.text("SELECT last_value FROM tries")).scalar_one() <= prepared._TRIES
 
 
 def test_the_wait_for_a_mirror_that_another_process_holds_ends(site, git_repos):

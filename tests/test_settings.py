@@ -26,6 +26,11 @@ def test_blank_means_unset_and_the_cooldown_may_be_zero(caplog):
         ({"BRAKELINE_MODE": "clutser"}, "auto, cluster"),
         (URLS | {"BRAKELINE_BROKER_URL": "amqp://rabbit"}, "redis://"),
         (URLS | {"BRAKELINE_BROKER_URL": "redis://:a/b@cache"}, "percent-encode"),
+        (URLS | {"BRAKELINE_BROKER_URL": "redis://cache/0?ssl=true"}, "unknown option 'ssl'; the known ones"),
+        (URLS | {"BRAKELINE_BROKER_URL": "rediss://cache?ssl_cert_reqs=yes"}, "required, optional, none"),
+        (URLS | {"BRAKELINE_BROKER_URL": "rediss://cache?ssl_ca_certs=no.crt"}, "does not exist"),
+        (URLS | {"BRAKELINE_BROKER_URL": "sentinel://a;sentinel://b"}, "master_name=NAME"),
+        (URLS | {"BRAKELINE_BROKER_URL": "sentinel://a:1,b:2?master_name=m"}, ";sentinel://"),
         (URLS | {"BRAKELINE_DATABASE_URL": "mysql://db"}, "postgresql://"),
     ],
 )

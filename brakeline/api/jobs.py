@@ -12,13 +12,14 @@ from functools import cached_property
 from typing import Any
 
 from brakeline.errors import InvalidInput, LedgerUnavailable
-from brakeline.ledger import backlog, commands, ids, policy, queries, roster
+from brakeline.ledger import backlog, commands, ids, leases, policy, queries, roster
 from brakeline.ledger.brakes import BREAKER
 from brakeline.ledger.database import reading
 from brakeline.ledger.endings import Fan
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables.engine import PRUNED_STEP
 from brakeline.ledger.words import Outcome, Reason, Status
+from brakeline.settings import settings
 
 log = logging.getLogger(__name__)
 
@@ -184,6 +185,10 @@ class Job:
     def cancel(self) -> Job:
         """End the job and its children. One that has already ended stays as it is."""
         commands.cancel(self.id)
+        if not settings().embedded and (running := leases.of_cancelled_runs()):
+            from brakeline.tasks import lease_relay
+
+            lease_relay.tell(running)  # for a worker that is cut off from the ledger
         return self.refresh()
 
     def retry(self) -> Job:

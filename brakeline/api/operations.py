@@ -63,6 +63,7 @@ def status() -> dict[str, Any]:
     with database.reading() as tx:
         now, workers, paused = tx.now(), roster.alive(tx), roster.paused(tx)
         counts, groups, latest = queries.live_counts(tx), backlog.survey(tx), ticks.latest(tx)
+        unhealthy, later = roster.unhealthy(tx), backlog.not_yet_due(tx)
         first = min(groups, key=lambda group: group.oldest_due_at, default=None)
         oldest = first and {
             "id": queries.longest_waiting(tx, first.pipeline, first.oldest_due_at),
@@ -75,6 +76,10 @@ def status() -> dict[str, Any]:
         depths[queue] += group.count
         if not group.served_by(workers):
             unserved[queue, backlog.unserved_text(group.pipeline, group.phase, group.machine)] += group.count
+    due = unserved.copy()
+    for rules, phase, owner, machine, count in later:
+        if not any(each.can_run(rules.pipeline, phase, owner, machine) for each in workers):
+            unserved[rules.queue, backlog.unserved_text(rules.pipeline, phase, machine)] += count
     return {
         "mode": "embedded" if settings().embedded else "cluster",
         "home": str(settings().home),
@@ -84,6 +89,9 @@ def status() -> dict[str, Any]:
             | {"pipelines": sorted(each.serves), "runners": each.abilities.get("runners")}
             for each in workers
         ],
+        "unhealthy_workers": [
+            {"name": each.name, "machine": each.machine, "why": each.problem} for each in unhealthy
+        ],
         "pipelines": [
             {"name": name, "paused": name in paused}
             | {state.value: counts.get((name, state), 0) for state in LIVE}
@@ -92,7 +100,8 @@ def status() -> dict[str, Any]:
         "queues": [{"name": name, "depth": depth} for name, depth in sorted(depths.items())],
         "oldest_waiting": oldest,
         "unserved": [
-            {"queue": queue, "jobs": count, "why": why} for (queue, why), count in sorted(unserved.items())
+            {"queue": queue, "jobs": count, "due": due[queue, why], "why": why}
+            for (queue, why), count in sorted(unserved.items())
         ],
         "periodic": _periodic(now, latest),
         "drill": {"last_passed_at": _iso(latest["drill"].last_at) if "drill" in latest else None},

@@ -94,19 +94,22 @@ def run_watching(
     if executor.is_pool_process():
         raise InvalidInput("`run` would hold this phase's slot while it waits for another; return a FanOut")
     new = submitting.prepare(pipeline, payload, job_id, **options)
+    is_ours = job_id is None  # a job that already had the id is somebody else's
     with Attendant() as attendant:
         try:
             if isinstance(new, Job):
                 job = new
             elif submitting.is_served(new) or registry.find(new.policy.pipeline) is None:
-                job = submitting.store(new)
+                job, is_ours = submitting.store_if_new(new)
             else:
-                job = submitting.store(replace(new, owner=attendant.bring_worker()))
+                job, is_ours = submitting.store_if_new(replace(new, owner=attendant.bring_worker()))
             attendant.see_through([job.id], timeout, lambda: watch(job.refresh()))
-        except (KeyboardInterrupt, TimeoutError):
-            with suppress(BrakelineError):
-                if not isinstance(new, Job):  # one that existed is somebody else's
-                    commands.cancel(new.id)
+        except (KeyboardInterrupt, TimeoutError) as error:
+            if is_ours:
+                with suppress(BrakelineError):
+                    get(new.id).cancel()
+            else:
+                error.add_note(f"{new.id} was not submitted by this call, so it goes on")
             raise
     return get(job.id)
 
@@ -121,6 +124,7 @@ def run(
 ) -> Job:
     """Submit a job and return it once it has ended, however it ended. Takes `submit`'s options.
 
-    Ctrl-C cancels the job, and so does passing `timeout`, which raises `TimeoutError`.
+    Ctrl-C cancels the job, and so does passing `timeout`, which raises `TimeoutError`. A job that
+    already had that `job_id` goes on.
     """
     return run_watching(pipeline, payload, lambda _job: None, job_id, timeout, **options)

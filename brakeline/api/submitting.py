@@ -2,13 +2,15 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from brakeline.api.jobs import Job, get, warn_unserved
-from brakeline.errors import InvalidInput
-from brakeline.ledger import backlog, commands, creation, roster
+from brakeline.api.jobs import Job, warn_unserved
+from brakeline.errors import InvalidInput, LedgerUnavailable, NotFound
+from brakeline.ledger import backlog, commands, creation, ids, queries, roster
 from brakeline.ledger.creation import NewJob
 from brakeline.ledger.database import reading, transaction
 from brakeline.ledger.messages import Message, lane_for
@@ -22,7 +24,7 @@ _seen_served: dict[tuple[object, ...], float] = {}
 
 
 def is_served(job: NewJob) -> bool:
-    with reading() as tx:
+    with saying_if_stored(), reading() as tx:
         workers = roster.alive(tx)
     return any(
         each.can_run(job.policy.pipeline, job.policy.first_phase, None, job.machine) for each in workers
@@ -38,36 +40,63 @@ def _recently_served(job: NewJob) -> bool:
     return served
 
 
+@contextmanager
+def saying_if_stored(job_id: str | None = None) -> Iterator[None]:
+    """Add to an outage what its caller needs to know: whether the job exists."""
+    try:
+        yield
+    except LedgerUnavailable as error:
+        if error.may_have_committed and job_id:
+            outcome = f"The job may have been stored: submit it again with the id {job_id!r}, which is safe"
+        else:
+            outcome = "This call stored no job"
+        error.args = (f"{str(error).rstrip('.')}. {outcome}",)
+        error.job_id = job_id
+        raise
+
+
+def _known(job_id: str, pipeline: str) -> Job:
+    row = queries.state(ids.original(job_id))
+    commands.check_same_pipeline(row, pipeline)
+    return Job(row)
+
+
 def prepare(pipeline: str | Pipeline, payload: Any, job_id: str | None, **options: Any) -> NewJob | Job:
     """The job to store; or, if its id is known, that job, even when this payload would be refused."""
-    try:
-        return submission.prepare(pipeline, payload, job_id=job_id, **options)
-    except InvalidInput as refusal:
+    with saying_if_stored():
         try:
+            return submission.prepare(pipeline, payload, job_id=job_id, **options)
+        except InvalidInput as refusal:
             if isinstance(job_id, str) and "~" not in job_id:
-                return get(job_id)
-        except InvalidInput:
-            pass
-        raise refusal from None
+                with suppress(NotFound):
+                    return _known(job_id, pipeline.name if isinstance(pipeline, Pipeline) else pipeline)
+            raise refusal from None
 
 
 def store(new: NewJob) -> Job:
+    return store_if_new(new)[0]
+
+
+def store_if_new(new: NewJob) -> tuple[Job, bool]:
+    """The job, and whether it was this call that stored it."""
     policy = new.policy
     # A limit or a start time is the dispatcher's to apply.
     lane = None if policy.limited or new.run_at else lane_for(policy.queue, new.owner, new.machine)
     new = replace(new, lane=lane)
-    if new.supersede_key is None:
-        row = creation.create_at_once(new)
-    else:
-        with transaction() as tx:
-            row = commands.submit(tx, new)
+    with saying_if_stored(new.id):
+        if new.supersede_key is None:
+            row = creation.create_at_once(new)
+        else:
+            with transaction() as tx:
+                row = commands.submit(tx, new)
     if row is None:
-        return get(new.id)
+        with saying_if_stored():
+            return _known(new.id, policy.pipeline), False
     if lane:
         publisher.publish(
             [Message(row.id, row.attempt, row.step, row.pipeline, row.phase, row.priority, lane)]
         )
-    return Job(row)
+    return Job(row), True
 
 
 def submit(
@@ -81,7 +110,8 @@ def submit(
 ) -> Job:
     """Store a job and return it. From then on it outlives any worker and the broker.
 
-    Any spelling of a known `job_id` returns the job that exists. A higher `priority` (0 to 9) runs first.
+    Any spelling of a known `job_id` returns the job that exists, if it is this pipeline's.
+    A higher `priority` (0 to 9) runs first.
     `supersede` is a key: the pipeline's live jobs that were submitted with the same one are cancelled.
     """
     new = prepare(pipeline, payload, job_id, priority=priority, run_at=run_at, supersede=supersede)

@@ -58,8 +58,12 @@ def cancelling_on_interrupt() -> Iterator[None]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
-    except KeyboardInterrupt:
-        print("brakeline: interrupted, so the job was cancelled", file=sys.stderr)
+    except KeyboardInterrupt as error:
+        fate = getattr(error, "__notes__", None)
+        print(
+            printable(f"brakeline: interrupted{f'; {fate[0]}' if fate else ', so the job was cancelled'}"),
+            file=sys.stderr,
+        )
         raise typer.Exit(INTERRUPTED) from None
 
 

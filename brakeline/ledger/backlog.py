@@ -1,13 +1,16 @@
 """Looks over the queued jobs for those that nobody will take: unserved, orphaned, or with a lost message."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, and_, func, select, tuple_, update
+from sqlalchemy import ColumnElement, and_, func, or_, select, tuple_, update
 
+from brakeline.errors import Locked
 from brakeline.ledger import endings, policy, roster, rows
-from brakeline.ledger.database import NOW, Transaction, reading, transaction
-from brakeline.ledger.endings import Ending
+from brakeline.ledger.database import BRIEFLY, NOW, Transaction, reading, transaction
+from brakeline.ledger.endings import Ending, Fan
+from brakeline.ledger.policy import Policy
 from brakeline.ledger.roster import Worker
 from brakeline.ledger.tables.engine import jobs
 from brakeline.ledger.words import Reason, Status
@@ -65,11 +68,21 @@ def survey(tx: Transaction) -> list[Group]:
     return [Group(*row) for row in tx.execute(select(*_ALIKE, *totals).where(_DUE).group_by(*_ALIKE))]
 
 
-def _change(where: ColumnElement[bool], **values: object) -> None:
-    """Change what nobody else has locked. The next round finds the rest."""
-    free = select(jobs.c.id).where(where).with_for_update(skip_locked=True, key_share=True)
+def not_yet_due(tx: Transaction) -> list[tuple[Policy, str, str | None, str | None, int]]:
+    """The jobs that sleep or wait for children: their policy, next phase, owner and machine, and how many."""
+    alike = (jobs.c.policy, jobs.c.phase, jobs.c.fan, jobs.c.owner, jobs.c.machine)
+    later = or_(and_(rows.has_status(Status.QUEUED), jobs.c.due_at > NOW), rows.has_status(Status.WAITING))
+    found = tx.execute(select(*alike, func.count().label("jobs")).where(rows.LIVE, later).group_by(*alike))
+    return [
+        (policy.load(row.policy), phase, row.owner, row.machine, row.jobs)
+        for row in found
+        if (phase := Fan.of(row).then if row.fan else row.phase)
+    ]
+
+
+def _change(where: ColumnElement[bool], **values: object) -> int:
     with transaction() as tx:
-        tx.execute(update(jobs).where(jobs.c.id.in_(free)).values(values))
+        return tx.execute(update(jobs).where(rows.unlocked(where)).values(values)).rowcount
 
 
 def tend(group: Group, workers: Sequence[Worker], proven: Collection[str], paused: bool) -> None:
@@ -100,9 +113,10 @@ def _expire(group: Group, expires: float) -> None:
     overdue = select(jobs.c.id).where(group.members, jobs.c.unserved_at <= NOW - expires)
     error = f"expired after {expires:g} s: {unserved_text(group.pipeline, group.phase, group.machine)}"
     with reading() as tx:
-        found = tx.execute(overdue.limit(_EXPIRE_AT_MOST)).scalars().all()
+        free = overdue.limit(_EXPIRE_AT_MOST).with_for_update(skip_locked=True, key_share=True)
+        found = tx.execute(free).scalars().all()
     for job_id in found:
-        with transaction() as tx:
+        with suppress(Locked), transaction(BRIEFLY) as tx:
             job = rows.lock_in_tree(tx, job_id)
             if tx.execute(overdue.where(jobs.c.id == job_id)).first():
                 endings.stop(tx, job, Ending(Status.FAILED, Reason.EXPIRED, error))
@@ -116,10 +130,12 @@ def longest_published(lane: str, priority: int, count: int) -> set[tuple[str, in
         return {(row.id, row.step) for row in oldest}
 
 
-def unpublish(steps: set[tuple[str, int]]) -> None:
-    """Have these steps published again, unless their jobs have moved on."""
+def unpublish(steps: set[tuple[str, int]]) -> int:
+    """Have these steps published again, unless their jobs have moved on. Returns how many will be."""
+    changed = 0
     for batch in rows.slices(sorted(steps), 500):
         these = and_(
             jobs.c.id.in_([job_id for job_id, _ in batch]), tuple_(jobs.c.id, jobs.c.step).in_(batch)
         )
-        _change(and_(these, rows.has_status(Status.QUEUED)), lane=None)
+        changed += _change(and_(these, rows.has_status(Status.QUEUED)), lane=None)
+    return changed

@@ -7,6 +7,7 @@ from brakeline.ledger.ids import attempt_id
 from brakeline.ledger.words import Reason
 
 BREAKER = 5
+FREE_SHUTDOWNS = 10
 _JITTER = 0.2
 
 
@@ -22,6 +23,11 @@ def after_failure(attempt: int, cap: int, backoff: float) -> Retry | Reason:
     if attempt >= BREAKER:
         return Reason.CIRCUIT_BREAKER
     return Retry(backoff * 2 ** (attempt - 1) * (1 + random.random() * _JITTER))
+
+
+def is_free_shutdown(shutdowns: int, max_retries: int) -> bool:
+    """Whether a run that a graceful shutdown cut short costs no attempt, after that many which did not."""
+    return max_retries > 0 and shutdowns < FREE_SHUTDOWNS
 
 
 def log_fields(job_id: str, pipeline: str, phase: str, attempt: int, cap: int) -> dict[str, str | int]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Double, bindparam, exists, func, insert, literal, select, update
 
+from brakeline.errors import Locked
 from brakeline.ledger import rows
 from brakeline.ledger.database import NOW, Transaction, transaction
 from brakeline.ledger.prepared import Prepared
@@ -66,7 +67,8 @@ _OPENED = insert(receipts).from_select(
     ),
 )
 _BOTH_AT_ONCE = Prepared(select(_TAKEN).add_cte(_OPENED.cte("opened")))
-_UNPUBLISH = update(jobs).where(*_THIS_STEP).values(lane=None)
+_UNPUBLISH = update(jobs).where(rows.unlocked(*_THIS_STEP)).values(lane=None)
+_LOCK_WAIT = 1.0  # the slot then goes to another job, and the dispatcher sends this one again
 
 
 def open_leases(tx: Transaction, pipeline: str) -> int:
@@ -83,7 +85,14 @@ def _has_room(tx: Transaction, request: Request) -> bool:
 
 
 def claim(request: Request) -> JobRow | None:
-    """The job's whole row. None if the message is stale or doubled, or a limit or a pause holds the job."""
+    """The job's whole row. None if the message is stale or doubled, or a limit, pause or lock holds it."""
+    try:
+        return _claim(request)
+    except Locked:
+        return None
+
+
+def _claim(request: Request) -> JobRow | None:
     this_step = {"job": request.job_id, "at_step": request.step}
     wanted = this_step | {
         "of_pipeline": request.pipeline,
@@ -92,10 +101,10 @@ def claim(request: Request) -> JobRow | None:
         "seconds": request.lease_seconds,
     }
     if request.limit is None and not settings().embedded:
-        job = _BOTH_AT_ONCE.first(wanted | {"worker": request.worker})
+        job = _BOTH_AT_ONCE.first(wanted | {"worker": request.worker}, _LOCK_WAIT)
         if job is not None:
             return job
-    with transaction() as tx:
+    with transaction(_LOCK_WAIT) as tx:
         job = tx.execute(_TAKE_LEASE, wanted).first() if _has_room(tx, request) else None
         if job is None:
             tx.execute(_UNPUBLISH, this_step)
@@ -115,6 +124,6 @@ def recover(request: Request) -> JobRow | None:
 
 
 def hand_back(job_id: str, step: int) -> None:
-    """The message reached a worker without that phase. The job is as it was, but unpublished."""
+    """The message reached a worker that cannot run it. The job is as it was, but unpublished."""
     with transaction() as tx:
         tx.execute(_UNPUBLISH, {"job": job_id, "at_step": step})

@@ -17,6 +17,15 @@ from brakeline.ledger.tables.engine import PRUNED_STEP, jobs, receipts
 from brakeline.ledger.words import LIVE, Outcome, Reason, Status
 
 
+def check_same_pipeline(known: JobRow, pipeline: str) -> None:
+    """A submit under a known id stands for that job, unless it is for other work, which would be dropped."""
+    if known.pipeline != pipeline:
+        raise InvalidInput(
+            f"the id {known.id!r} belongs to a job of pipeline {known.pipeline!r}, so a job of "
+            f"{pipeline!r} cannot have it; choose another"
+        )
+
+
 def submit(tx: Transaction, job: NewJob) -> JobRow | None:
     """Store a job and cancel the ones that it supersedes. None, with no change, if its id is known."""
     if job.supersede_key is None:
@@ -153,7 +162,15 @@ def _like(tx: Transaction, old: JobRow, new_id: str) -> NewJob:
 
 def _take_over(tx: Transaction, old: JobRow, new: NewJob) -> None:
     """Put `new` where `old` stopped, with what its finished phases and children produced."""
-    kept = (jobs.c.phase, jobs.c.step, jobs.c.data, jobs.c.carry, jobs.c.failures, jobs.c.fan)
+    kept = (
+        jobs.c.phase,
+        jobs.c.step,
+        jobs.c.data,
+        jobs.c.carry,
+        jobs.c.failures,
+        jobs.c.fan,
+        jobs.c.result_bytes,
+    )
     state = tx.execute(select(*kept).where(jobs.c.id == old.id)).one()._asdict()
     if old.status == Status.SUCCEEDED:
         state |= {"status": Status.SUCCEEDED, "ended_at": NOW}
@@ -195,13 +212,12 @@ def adopt(job_ids: list[str], owner: str) -> None:
     with transaction() as tx:
         taken = [worker.id for worker in roster.alive(tx)]
         unowned = jobs.c.owner.is_(None) | jobs.c.owner.not_in(taken)
-        free = select(jobs.c.id).where(jobs.c.id.in_(job_ids), rows.has_status(Status.QUEUED), unowned)
-        free = free.with_for_update(skip_locked=True, key_share=True)
-        tx.execute(update(jobs).where(jobs.c.id.in_(free)).values(owner=owner, lane=None))
+        free = rows.unlocked(jobs.c.id.in_(job_ids), rows.has_status(Status.QUEUED), unowned)
+        tx.execute(update(jobs).where(free).values(owner=owner, lane=None))
 
 
 def release(job_id: str, owner: str) -> None:
     """Undo an adoption, for a job whose phase its owner does not have."""
     theirs = (jobs.c.id == job_id, jobs.c.owner == owner, rows.has_status(Status.QUEUED))
     with transaction() as tx:
-        tx.execute(update(jobs).where(*theirs).values(owner=None, lane=None))
+        tx.execute(update(jobs).where(rows.unlocked(*theirs)).values(owner=None, lane=None))

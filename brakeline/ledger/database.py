@@ -15,8 +15,9 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
-from brakeline.errors import InvalidInput, LedgerUnavailable
-from brakeline.ledger import connections, schema
+from brakeline.errors import BrakelineError, InvalidInput, LedgerUnavailable, Locked
+from brakeline.ledger import schema
+from brakeline.ledger import sqlite as embedded
 from brakeline.redaction import redact
 from brakeline.settings import settings
 
@@ -37,6 +38,10 @@ def _now_on_postgres(*_args: Any, **_options: Any) -> str:
 
 
 NOW = _Now()
+
+POOL_SIZE = 3
+# Seconds to wait for a lock, for whoever serves many jobs and so must not wait for one.
+BRIEFLY = 0.1
 
 
 @dataclass
@@ -91,37 +96,40 @@ class _Database:
         with self.lock:
             if self.engine is None or address != self.address:
                 self.close()
-                self.engine = (
-                    connections.sqlite_engine(found.home / "ledger.db")
-                    if found.embedded
-                    else connections.postgres_engine(address)
-                )
+                if found.embedded:
+                    self.engine = embedded.engine(found.home / "ledger.db")
+                else:
+                    from brakeline.ledger import postgres
+
+                    self.engine = postgres.engine(address, found.database_timeout_seconds, POOL_SIZE)
                 self.address, self.checked = address, False
             return self.engine
 
     def ready(self) -> Engine:
-        with self.lock:
-            engine = self.current()
-            if not self.checked:
-                schema.ensure_current(engine)
-                self.checked = True
-            return engine
+        engine = self.current()
+        if not self.checked:
+            with self.turn(engine):
+                schema.ensure_usable(engine)
+            self.checked = True
+        return engine
+
+    def turn(self, engine: Engine) -> AbstractContextManager[object]:
+        """On PostgreSQL threads do not queue, or their waits for a frozen server would add up."""
+        return self.lock if engine.dialect.name == "sqlite" else nullcontext()
 
     def borrow(self) -> Any:
         """A connection for one bare statement: the last one's, since a checkout costs more than a claim."""
+        engine = self.ready()
         with self.lock:
-            engine = self.ready()
             pooled, self._in_hand = self._in_hand, None
         if pooled is not None:
-            if not connections.has_hung_up(pooled.driver_connection):
+            if not pooled.driver_connection.has_hung_up():
                 return pooled
             pooled.invalidate()
         try:
-            pooled = engine.raw_connection()
-        except (exc.TimeoutError, engine.dialect.loaded_dbapi.Error) as error:
-            raise _unavailable(error) from None
-        pooled.driver_connection.autocommit = True  # type: ignore[union-attr]
-        return pooled
+            return engine.raw_connection()
+        except engine.dialect.loaded_dbapi.Error as error:
+            raise _translated(error) from None
 
     def keep(self, pooled: Any) -> None:
         """Hold on to a borrowed connection, unless another thread may be waiting for it."""
@@ -169,47 +177,60 @@ os.register_at_fork(
 disconnect = _database.close
 
 
-def _unavailable(error: BaseException | None) -> LedgerUnavailable:
-    cause = " ".join(str(error).split())
+def _translated(error: BaseException | None, unanswered: bool = False) -> BrakelineError:
+    """Brakeline's error for the driver's. `unanswered` says that the line broke during a commit."""
+    code = getattr(error, "pgcode", None)
+    # Of a server's error, the first line alone: the others quote the statement and the row.
+    cause = " ".join((str(error).partition("\n")[0] if code else str(error)).split())
+    if any(kind.__name__ in ("IntegrityError", "DataError") for kind in type(error).__mro__):
+        return BrakelineError(redact(f"the ledger refused a change: {cause}"))
+    if code == "55P03":
+        return Locked("another session has locked what this needs in the ledger; try again once it has ended")
     place = (_database.address or "").rpartition("@")[2].partition("?")[0]  # without its login
-    return LedgerUnavailable(redact(f"cannot use the ledger at {place}: {cause}"))
+    outage = LedgerUnavailable(redact(f"cannot use the ledger at {place}: {cause}"))
+    outage.may_have_committed = unanswered
+    return outage
 
 
 @contextmanager
-def _reporting_outages() -> Iterator[None]:
+def _translating_errors() -> Iterator[None]:
     try:
         yield
-    except exc.TimeoutError as error:
-        raise LedgerUnavailable("every connection to the ledger stayed busy") from error
+    except exc.TimeoutError:
+        raise LedgerUnavailable("every connection to the ledger stayed busy") from None
     except exc.DBAPIError as error:
         if isinstance(error, exc.ProgrammingError) and error.statement is None:  # on connecting
             raise InvalidInput(redact(f"BRAKELINE_DATABASE_URL is not valid: {error.orig}".strip())) from None
-        is_outage = type(error) in (exc.OperationalError, exc.InterfaceError, exc.DatabaseError)
-        if not (is_outage or error.connection_invalidated):
-            raise
-        raise _unavailable(error.orig) from None
+        raise _translated(error.orig) from None
 
 
 @contextmanager
-def _begin(writes: bool) -> Iterator[Transaction]:
-    with _reporting_outages():
+def _begin(writes: bool, lock_wait: float | None = None) -> Iterator[Transaction]:
+    with _translating_errors():
         engine = _database.ready()
         _database.put_back()
-        is_sqlite = engine.dialect.name == "sqlite"
-        with _database.lock if is_sqlite else nullcontext(), engine.begin() as connection:
-            if is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
-            elif not writes:  # each read sees the newest commits either way, and this saves two round trips
-                connection.connection.driver_connection.autocommit = True  # type: ignore[union-attr]
+        with _database.turn(engine), engine.connect() as connection:
             tx = Transaction(connection)
+            if tx.on_postgres:  # each read sees the newest commits either way, so it needs no BEGIN
+                driver: Any = connection.connection.driver_connection
+                driver.configure(driver.seconds, lock_wait, begin=writes)
+            else:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
             yield tx
+            try:
+                connection.commit()
+            except exc.DBAPIError as error:
+                raise _translated(error.orig, unanswered=error.connection_invalidated) from None
     for action in tx.committed:
         action()
 
 
-def transaction() -> AbstractContextManager[Transaction]:
-    """A transaction that writes. On SQLite it takes the write lock first, so it never fails to upgrade."""
-    return _begin(writes=True)
+def transaction(lock_wait: float | None = None) -> AbstractContextManager[Transaction]:
+    """A transaction that writes. On SQLite it takes the write lock first, so it never fails to upgrade.
+
+    On PostgreSQL it raises `Locked` after `lock_wait` seconds, by default half the database time-out.
+    """
+    return _begin(True, lock_wait)
 
 
 def reading() -> AbstractContextManager[Transaction]:
@@ -217,30 +238,31 @@ def reading() -> AbstractContextManager[Transaction]:
 
 
 @contextmanager
-def bare_cursor() -> Iterator[tuple[Any, set[str]]]:
-    """A psycopg2 cursor on which each statement commits, and the names prepared on its connection."""
-    with _reporting_outages():
+def bare_cursor(lock_wait: float | None = None) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """A psycopg2 cursor on which each statement commits, and a place for notes on its connection."""
+    with _translating_errors():
         pooled = _database.borrow()
     connection = pooled.driver_connection
+    connection.configure(connection.seconds, lock_wait)
     try:
-        yield connection.cursor(), pooled.info.setdefault("prepared", set())
+        yield connection.cursor(), pooled.info
     except BaseException as error:
-        is_outage = isinstance(error, connection.OperationalError) or connection.closed
+        unanswered = bool(connection.closed)
         pooled.invalidate()
-        if (is_outage or connections.is_read_only(error)) and isinstance(error, Exception):
-            raise _unavailable(error) from None
+        if isinstance(error, connection.Error):
+            raise _translated(error, unanswered) from None
         raise
     _database.keep(pooled)
 
 
 def connect(count: int = 1) -> None:
     """Open `count` connections now, so that a process holds as many idle as it does under load."""
-    with _reporting_outages(), _database.lock, ExitStack() as held:
+    with _translating_errors(), _database.turn(engine := _database.ready()), ExitStack() as held:
         for _ in range(count):
-            held.enter_context(_database.ready().connect())
+            held.enter_context(engine.connect())
 
 
 def migrate() -> str:
-    """Bring the ledger to this code's schema, and return that revision."""
-    with _reporting_outages(), _database.lock:
+    """Bring the ledger to this code's schema, and return the revision that it is at."""
+    with _translating_errors(), _database.lock:
         return schema.upgrade(_database.current())

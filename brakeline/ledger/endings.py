@@ -54,6 +54,16 @@ _END = (
     .values(ended_at=NOW, lane=None, unserved_at=None, step=jobs.c.step + 1)
 )
 _LIVE_CHILD = select(jobs.c.id).where(jobs.c.parent_id == bindparam("parent"), rows.LIVE).limit(1)
+_CHILD = jobs.alias("child")
+_COUNT_RESULT = (
+    update(jobs)
+    .where(jobs.c.id == bindparam("parent"))
+    .values(
+        result_bytes=jobs.c.result_bytes
+        + select(func.length(_CHILD.c.data)).where(_CHILD.c.id == bindparam("child")).scalar_subquery()
+    )
+    .returning(jobs.c.result_bytes)
+)
 
 
 def end(tx: Transaction, job: JobRow, ending: Ending) -> None:
@@ -130,8 +140,20 @@ def _tell_parent(tx: Transaction, child: JobRow, ending: Ending) -> None:
     if ending.status != Status.SUCCEEDED and not Fan.of(parent).partial:
         cause = storable.head(f"child {child.id} {ending.status.value}: {ending.error}")
         stop(tx, parent, Ending(Status.FAILED, Reason.CHILD_FAILED, cause))
-    else:
+    elif ending.status != Status.SUCCEEDED or _results_fit(
+        tx, parent, tx.execute(_COUNT_RESULT, {"parent": parent.id, "child": child.id}).scalar_one()
+    ):
         gather_if_done(tx, parent)
+
+
+def _results_fit(tx: Transaction, parent: JobRow, size: int) -> bool:
+    """If not, the parent fails, which cancels the children that would have added to them."""
+    try:
+        storable.check_size(size, "the list of the children's results", storable.FAN_BYTES)
+    except InvalidInput as error:
+        stop(tx, parent, Ending(Status.FAILED, Reason.REFUSED, str(error)))
+        return False
+    return True
 
 
 def gather_if_done(tx: Transaction, parent: JobRow) -> None:
@@ -142,10 +164,7 @@ def gather_if_done(tx: Transaction, parent: JobRow) -> None:
     children = and_(jobs.c.parent_id == parent.id, jobs.c.parent_step == fan.step)
     succeeded = rows.has_status(Status.SUCCEEDED)
     size = tx.execute(select(func.sum(func.length(jobs.c.data))).where(children, succeeded)).scalar()
-    try:
-        storable.check_size(size or 0, "the list of the children's results", storable.FAN_BYTES)
-    except InvalidInput as error:
-        stop(tx, parent, Ending(Status.FAILED, Reason.REFUSED, str(error)))
+    if not _results_fit(tx, parent, size or 0):  # the running count misses those that an older worker settled
         return
     found = tx.execute(
         select(jobs.c.status, jobs.c.error, jobs.c.data).where(children).order_by(jobs.c.position)

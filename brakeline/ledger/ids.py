@@ -22,8 +22,9 @@ def attempt_id(job_id: str, attempt: int) -> str:
     return job_id if attempt == 1 else f"{job_id}-retry{attempt - 1}"
 
 
-def fresh(pipeline: str) -> str:
-    return f"{pipeline}-{secrets.token_hex(6)}"
+def fresh(prefix: str) -> str:
+    """96 random bits: a known id is never stored again, and pruned ids stay known."""
+    return f"{prefix}-{secrets.token_hex(12)}"
 
 
 def child(parent_id: str, step: int, position: int) -> str:

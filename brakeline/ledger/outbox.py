@@ -63,16 +63,18 @@ class Outbox:
         limit = self.routes[pipeline].limit
         if limit is None:
             return BATCH
-        # Only messages that this worker could claim hold room: one for a phase that is gone must not
-        # stop the whole pipeline. The claim is the real gate; this only spares it refusals.
+        # Only messages that this worker could claim hold room: one for a phase that is gone, or for a
+        # locked job, must not stop the pipeline. The claim is the real gate; this only spares it refusals.
         highest = select(func.max(jobs.c.priority)).where(self._runnable(pipeline), _UNSENT).correlate(None)
-        on_the_way = select(func.count()).where(
+        on_the_way = select(jobs.c.id).where(
             *(self._runnable(pipeline), _QUEUED, rows.LIVE, jobs.c.lane.is_not(None)),
             jobs.c.priority >= highest.scalar_subquery(),  # the broker lets a higher one pass the others
         )
-        return max(
-            0, min(BATCH, limit - open_leases(tx, pipeline) - int(tx.execute(on_the_way).scalar_one()))
-        )
+        room = limit - open_leases(tx, pipeline)
+        if room > 0:
+            claimable = on_the_way.limit(room).with_for_update(read=True, skip_locked=True).subquery()
+            room -= tx.execute(select(func.count()).select_from(claimable)).scalar_one()
+        return max(0, min(BATCH, room))
 
     def take_from(self, pipeline: str) -> list[Message]:
         with transaction() as tx:

@@ -1,10 +1,12 @@
 """Statements that PostgreSQL plans once and runs as a whole transaction in one round trip.
 
 Every phase pays for a claim and a settle. Planning them, and the round trips of a transaction, would
-cost several times the writes themselves.
+cost several times the writes themselves. Behind a pooler they are not prepared, since the next statement
+may meet another session, and the pool's other clients would inherit them.
 """
 
 import hashlib
+import re
 from collections import namedtuple
 from collections.abc import Mapping
 from functools import cached_property
@@ -17,7 +19,12 @@ from brakeline.ledger import database
 from brakeline.ledger.rows import JobRow
 
 _MISSING, _EXISTS = "26000", "42P05"  # SQLSTATE, of a prepared statement
-_TRIES = 4
+
+
+def _is_pooled(cursor: Any) -> bool:
+    """A pooler greets each client with a process id of its own making."""
+    cursor.execute("SELECT pg_backend_pid()")
+    return bool(cursor.fetchone()[0] != cursor.connection.get_backend_pid())
 
 
 class Prepared:
@@ -33,22 +40,30 @@ class Prepared:
         row = namedtuple("row", self.statement.exported_columns.keys())  # type: ignore[misc]
         return name, compiled.string, defaults, row
 
-    def first(self, parameters: Mapping[str, Any]) -> JobRow | None:
-        name, sql, defaults, row = self._compiled
+    @cached_property
+    def _unprepared(self) -> str:
+        return re.sub(r"\$(\d+)", r"%(\1)s", self._compiled[1].replace("%", "%%"))
+
+    def _execute_prepared(self, cursor: Any, prepared: set[str], values: list[Any]) -> None:
+        name, sql, _defaults, _row = self._compiled
+        prepare = "" if name in prepared else f"PREPARE {name} AS {sql.replace('%', '%%')};"
+        prepared.add(name)
+        cursor.execute(f"{prepare}EXECUTE {name}({', '.join(['%s'] * len(values))})", values)
+
+    def first(self, parameters: Mapping[str, Any], lock_wait: float | None = None) -> JobRow | None:
+        _name, _sql, defaults, row = self._compiled
         values = [parameters.get(key, default) for key, default in defaults.items()]
-        execute = f"EXECUTE {name}({', '.join(['%s'] * len(values))})"
-        with database.bare_cursor() as (cursor, prepared):
-            for tries_left in reversed(range(_TRIES)):
+        with database.bare_cursor(lock_wait) as (cursor, notes):
+            if "prepared" not in notes:
+                notes["prepared"] = None if _is_pooled(cursor) else set()
+            if notes["prepared"] is not None:
                 try:
-                    prepare = "" if name in prepared else f"PREPARE {name} AS {sql.replace('%', '%%')};"
-                    prepared.add(name)
-                    cursor.execute(prepare + execute, values)
-                    break
+                    self._execute_prepared(cursor, notes["prepared"], values)
                 except cursor.connection.DatabaseError as error:
-                    # Behind a pooler, each statement may meet another session. Nothing has run yet.
-                    if error.pgcode not in (_MISSING, _EXISTS) or not tries_left:
+                    if error.pgcode not in (_MISSING, _EXISTS):
                         raise
-                    if error.pgcode == _MISSING:
-                        prepared.discard(name)
+                    notes["prepared"] = None  # a pooler after all. Nothing has run yet.
+            if notes["prepared"] is None:
+                cursor.execute(self._unprepared, {str(at): value for at, value in enumerate(values, 1)})
             found = cursor.fetchone()
         return cast(JobRow, row._make(found)) if found else None

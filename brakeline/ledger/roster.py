@@ -4,14 +4,15 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import ColumnElement, delete, select, update
 
 from brakeline.ledger import policy, rows
-from brakeline.ledger.database import NOW, Transaction, reading, transaction, upsert
+from brakeline.ledger.database import BRIEFLY, NOW, Transaction, reading, transaction, upsert
 from brakeline.ledger.policy import Policy
 from brakeline.ledger.tables.engine import jobs, pipelines, workers
 
 _FORGET_AFTER = 3600.0
+LIVE_IDS = select(workers.c.id).where(workers.c.alive_until > NOW)  # with a problem or not
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Worker:
     lanes: Sequence[str]
     draining: bool = False
     abilities: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    problem: str | None = None  # why it can run no phase
 
     def can_run(self, pipeline: str, phase: str, owner: str | None, machine: str | None) -> bool:
         return (
@@ -37,11 +39,11 @@ class Worker:
 
 def heartbeat(worker: Worker, seconds: float) -> None:
     """Say that the worker is alive for `seconds` more."""
-    alive = {"alive_until": NOW + seconds, "draining": worker.draining}
+    alive = {"alive_until": NOW + seconds, "draining": worker.draining, "problem": worker.problem}
     described = vars(worker) | {
         name: json.dumps(getattr(worker, name)) for name in ("serves", "lanes", "abilities")
     }
-    with transaction() as tx:
+    with transaction(BRIEFLY) as tx:
         row = upsert(tx, workers).values(described | alive | {"started_at": NOW})
         tx.execute(row.on_conflict_do_update(index_elements=["id"], set_=alive))
 
@@ -54,9 +56,9 @@ def retire(worker_id: str) -> None:
 
 def disown(tx: Transaction, worker_id: str) -> None:
     """Offer a departed one-shot worker's jobs to the others. The next patrol finds any that is locked."""
-    theirs = select(jobs.c.id).where(jobs.c.owner == worker_id, rows.LIVE)
-    free = theirs.with_for_update(skip_locked=True, key_share=True)
-    tx.execute(update(jobs).where(jobs.c.id.in_(free)).values(owner=None, lane=None))
+    tx.execute(
+        update(jobs).where(rows.unlocked(jobs.c.owner == worker_id, rows.LIVE)).values(owner=None, lane=None)
+    )
 
 
 def forget_dead() -> None:
@@ -65,7 +67,18 @@ def forget_dead() -> None:
 
 
 def alive(tx: Transaction) -> list[Worker]:
-    found = tx.execute(select(workers).where(workers.c.alive_until > NOW).order_by(workers.c.started_at))
+    """The live workers that can run phases."""
+    return _live(tx, workers.c.problem.is_(None))
+
+
+def unhealthy(tx: Transaction) -> list[Worker]:
+    return _live(tx, workers.c.problem.is_not(None))
+
+
+def _live(tx: Transaction, condition: ColumnElement[bool]) -> list[Worker]:
+    found = tx.execute(
+        select(workers).where(workers.c.alive_until > NOW, condition).order_by(workers.c.started_at)
+    )
     return [
         Worker(
             row.id,
@@ -77,6 +90,7 @@ def alive(tx: Transaction) -> list[Worker]:
             json.loads(row.lanes),
             row.draining,
             json.loads(row.abilities),
+            row.problem,
         )
         for row in found
     ]

@@ -33,6 +33,12 @@ def has_status(status: Status) -> ColumnElement[bool]:
     return jobs.c.status == literal_column(f"'{status.value}'")
 
 
+def unlocked(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    """The jobs that meet these, less those that another session has locked. A later round finds the rest."""
+    free = select(jobs.c.id).where(*conditions).with_for_update(skip_locked=True, key_share=True)
+    return jobs.c.id.in_(free.correlate(None))
+
+
 def existing(job_id: str, row: JobRow | None) -> JobRow:
     if row is None:
         raise NotFound(f"there is no job {job_id!r}")

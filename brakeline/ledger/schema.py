@@ -1,7 +1,13 @@
-"""Keeps the ledger's schema and the code in step."""
+"""Keeps the ledger's schema and the code in step.
+
+A ledger records two revisions: the one that it is at, and the oldest whose code can still use it. So the
+previous release's processes go on working through `migrate` and a rolling restart.
+"""
 
 import fcntl
+import time
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import (
     Column,
@@ -11,15 +17,32 @@ from sqlalchemy import (
     PrimaryKeyConstraint,
     String,
     Table,
+    exc,
     inspect,
-    text,
+    select,
 )
 
-from brakeline.errors import InvalidInput
+from brakeline.errors import InvalidInput, Locked
 from brakeline.ledger.tables import whole_schema
 
-VERSION_TABLE = "brakeline_alembic_version"
+# Raise it only for a migration that older code cannot live with, and never past the previous release's.
+OLDEST_CODE = "0005"
+
 _MIGRATIONS = Path(__file__).parent / "migrations"
+_MIGRATION_SECONDS = 86_400
+# While a migration waits for a table, all who want that table wait behind it. So it gives way, and returns.
+_LOCK_WAIT, _TRIES = 0.5, 20
+
+
+def _revision_table(name: str) -> Table:
+    """In the shape of Alembic's own."""
+    key = PrimaryKeyConstraint("version_num", name=f"{name}_pkc")
+    return Table(name, MetaData(), Column("version_num", String(32)), key)
+
+
+REVISION = _revision_table("brakeline_revision")
+# Code at 0005 reads this table alone, and wants to find its own revision there.
+OLDEST = _revision_table("brakeline_alembic_version")
 
 
 def revisions() -> list[str]:
@@ -27,23 +50,31 @@ def revisions() -> list[str]:
     return sorted(path.name.partition("_")[0] for path in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
 
 
-def _is_current(connection: Connection) -> bool:
-    if not inspect(connection).has_table(VERSION_TABLE):
-        return False
-    found = connection.execute(text(f"SELECT version_num FROM {VERSION_TABLE}")).scalar()
-    known = revisions()
-    if found is not None and found not in known:
+def _read(connection: Connection, table: Table) -> str | None:
+    return connection.execute(select(table)).scalar() if inspect(connection).has_table(table.name) else None
+
+
+def _write(connection: Connection, table: Table, revision: str) -> None:
+    table.create(connection, checkfirst=True)
+    connection.execute(table.delete())
+    connection.execute(table.insert().values(version_num=revision))
+
+
+def _revision(connection: Connection) -> str:
+    """The ledger's, or nothing for an empty one. Refuses one that this code is too old for."""
+    oldest, known = _read(connection, OLDEST) or "", revisions()[-1]
+    if oldest > known:
         raise InvalidInput(
-            f"the ledger's schema is at revision {found}, newer than the {known[-1]} that this Brakeline "
-            "knows; upgrade Brakeline"
+            f"the ledger's schema needs code at revision {oldest}, newer than the {known} that this "
+            "Brakeline knows; upgrade Brakeline"
         )
-    return bool(found == known[-1])
+    return _read(connection, REVISION) or oldest
 
 
-def ensure_current(engine: Engine) -> None:
+def ensure_usable(engine: Engine) -> None:
     """An embedded ledger upgrades itself. A shared one changes only when its operator says so."""
     with engine.connect() as connection:
-        if _is_current(connection):
+        if _revision(connection) >= revisions()[-1]:
             return
     if engine.dialect.name != "sqlite":
         raise InvalidInput("the ledger's tables are missing or out of date; run `brakeline migrate`")
@@ -51,22 +82,55 @@ def ensure_current(engine: Engine) -> None:
 
 
 def upgrade(engine: Engine) -> str:
+    for _ in range(_TRIES):
+        try:
+            return _upgrade(engine)
+        except exc.DBAPIError as error:
+            code = getattr(error.orig, "pgcode", None)
+            if code in ("42501", "3F000"):  # no right, or no schema that the user may use
+                cause = str(error.orig).partition("\n")[0]
+                raise InvalidInput(
+                    f"the database user may not create or change the ledger's tables ({cause}); "
+                    "migrate as their owner, or as a user with CREATE on the schema"
+                ) from None
+            if code not in ("55P03", "40P01"):  # a lock time-out, or a deadlock
+                raise
+        time.sleep(_LOCK_WAIT)
+    raise Locked("another session keeps a table of the ledger locked, so nothing was migrated; try again")
+
+
+def _take_turn(connection: Connection) -> None:
+    if connection.dialect.name == "sqlite":
+        # Switching to WAL ignores the busy time-out, so two first users queue on a file instead.
+        with Path(f"{connection.engine.url.database}.lock").open("w") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    else:
+        driver: Any = connection.connection.driver_connection
+        driver.configure(_MIGRATION_SECONDS, begin=True)
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+        connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('brakeline:migrate'))")
+        connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{_LOCK_WAIT}s'")
+
+
+def _upgrade(engine: Engine) -> str:
     """One transaction, one process at a time: a second finds the work done."""
     with engine.begin() as connection:
-        if engine.dialect.name == "sqlite":
-            # Switching to WAL ignores the busy time-out, so two first users queue on a file instead.
-            with Path(f"{engine.url.database}.lock").open("w") as turn:
-                fcntl.flock(turn, fcntl.LOCK_EX)
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        _take_turn(connection)
+        found, known = _revision(connection), revisions()[-1]
+        if found >= known:
+            return found
+        if not found and engine.dialect.name == "sqlite":
+            # What the migrations would give, without Alembic: in CI, every run starts with a new ledger.
+            whole_schema().create_all(connection, checkfirst=False)
+            _write(connection, REVISION, known)
         else:
-            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
-            connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('brakeline:migrate'))")
-        if engine.dialect.name == "sqlite" and not inspect(connection).has_table(VERSION_TABLE):
-            _create(connection)
-        elif not _is_current(connection):
+            if found:
+                _write(connection, REVISION, found)
             replay(connection, "head")
-    return revisions()[-1]
+        _write(connection, OLDEST, OLDEST_CODE)
+    return known
 
 
 def replay(connection: Connection, revision: str) -> None:
@@ -77,16 +141,3 @@ def replay(connection: Connection, revision: str) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
     command.upgrade(config, revision)
-
-
-def _create(connection: Connection) -> None:
-    """What the migrations would give, without Alembic: in CI, every run starts with a new embedded ledger."""
-    whole_schema().create_all(connection, checkfirst=False)
-    version = Table(
-        VERSION_TABLE,
-        MetaData(),
-        Column("version_num", String(32)),
-        PrimaryKeyConstraint("version_num", name=f"{VERSION_TABLE}_pkc"),
-    )
-    version.create(connection)
-    connection.execute(version.insert().values(version_num=revisions()[-1]))

@@ -58,7 +58,7 @@ class Failed:
     outcome: Outcome
     error: str
     traceback: str | None = None
-    at_once: bool = False  # the job was not at fault, so its retry skips the backoff
+    by_shutdown: bool = False  # the job was not at fault, so it runs again with no backoff
 
 
 Verdict: TypeAlias = Finished | FannedOut | Deferred | Failed
@@ -118,11 +118,13 @@ _ADVANCE_AT_ONCE = _finishing_at_once(
 _SUCCEED_AT_ONCE = _finishing_at_once(status=Status.SUCCEEDED.value, ended_at=NOW)
 
 
-def settle(lease: Lease, verdict: Verdict, log_tail: str | None = None) -> Settled | None:
+def settle(
+    lease: Lease, verdict: Verdict, log_tail: str | None = None, lock_wait: float | None = None
+) -> Settled | None:
     """None, with nothing written, if the lease is no longer held."""
     if isinstance(verdict, Finished) and (verdict.next_phase or verdict.alone) and not settings().embedded:
         return _finish_at_once(lease, verdict, log_tail)
-    with transaction() as tx:
+    with transaction(lock_wait) as tx:
         return settle_in(tx, lease, verdict, log_tail)
 
 
@@ -199,7 +201,7 @@ def _advance(
 
 def _fan_out(tx: Transaction, job: JobRow, verdict: FannedOut) -> None:
     fan = Fan(job.step, verdict.partial, verdict.next_phase)
-    waiting = {"status": Status.WAITING.value, "fan": fan.stored, "carry": verdict.carry}
+    waiting = {"status": Status.WAITING.value, "fan": fan.stored, "carry": verdict.carry, "result_bytes": 0}
     tx.execute(_MOVE, _PHASE_DONE | {"job": job.id, "delay": 0.0} | waiting)
     children = [
         NewJob(
@@ -224,15 +226,19 @@ def _fan_out(tx: Transaction, job: JobRow, verdict: FannedOut) -> None:
 
 
 def _fail(tx: Transaction, job: JobRow, verdict: Failed, error: str) -> None:
+    rules, fields = policy.load(job.policy), rows.log_fields(job) | {"outcome": verdict.outcome.value}
+    if verdict.by_shutdown and brakes.is_free_shutdown(job.shutdowns, rules.max_retries):
+        tx.execute(_MOVE, {"job": job.id, "delay": 0.0, "shutdowns": job.shutdowns + 1})
+        tx.after_commit(lambda: log.warning("running again at no cost: %s", error, extra=fields))
+        return
     decision = (
         Reason.REFUSED
         if verdict.outcome == Outcome.REFUSED
-        else brakes.after_failure(job.attempt, job.cap, policy.load(job.policy).backoff)
+        else brakes.after_failure(job.attempt, job.cap, rules.backoff)
     )
     if isinstance(decision, Reason):
         endings.end(tx, job, Ending(Status.FAILED, decision, error))
         return
-    delay = 0.0 if verdict.at_once else decision.delay
+    delay = 0.0 if verdict.by_shutdown else decision.delay
     tx.execute(_MOVE, {"job": job.id, "delay": delay, "attempt": job.attempt + 1, "waits": 0, "error": error})
-    fields = rows.log_fields(job) | {"outcome": verdict.outcome.value}
     tx.after_commit(lambda: log.warning("retrying in %.0f s: %s", delay, error, extra=fields))

@@ -67,11 +67,12 @@ def _installation() -> Iterator[Metric]:
     yield _gauge(
         "worker_slots", "Phases that those can run at once.", sum(each["concurrency"] for each in standing)
     )
+    yield _gauge("workers_unhealthy", "Live workers that can run no phase.", len(status["unhealthy_workers"]))
     depths = {each["name"]: each["depth"] for each in status["queues"]}
     yield _gauge("queue_depth", "Jobs that are due and not running.", depths, "queue")
     unserved = dict.fromkeys(depths, 0)
     for each in status["unserved"]:
-        unserved[each["queue"]] += each["jobs"]
+        unserved[each["queue"]] = unserved.get(each["queue"], 0) + each["due"]
     yield _gauge("queue_unserved_jobs", "Due jobs that no live worker serves.", unserved, "queue")
     waited = status["oldest_waiting"]["seconds"] if status["oldest_waiting"] else 0
     yield _gauge("oldest_waiting_seconds", "How long the oldest due job has been due.", waited)

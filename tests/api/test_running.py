@@ -146,3 +146,13 @@ def test_testing_run_sits_out_no_backoff(site, brakeline_home):
     assert (job.status, job.attempt) == ("succeeded", 3)
     assert (brakeline_home / "ledger.db").exists()
     assert not site.home.exists()
+
+
+def test_a_time_out_cancels_only_a_job_that_this_call_submitted(site):
+    site.configure(imports="tests.support.pipelines")
+    site.start_worker()
+    brakeline.submit("plain", {"gate": "never"}, job_id="theirs")
+    for job_id in ("theirs", "ours"):
+        with pytest.raises(TimeoutError):
+            brakeline.run("plain", {"gate": "never"}, job_id=job_id, timeout=0.2)
+    assert (brakeline.get("theirs").ended_at, brakeline.get("ours").status) == (None, "cancelled")

@@ -35,7 +35,7 @@ def stuck_in_its_settle(cluster, job):
             cursor.execute("SELECT pg_stat_clear_snapshot()")
             cursor.execute(
                 "SELECT FROM pg_stat_activity WHERE datname = current_database()"
-                " AND wait_event_type = 'Lock' AND query ~ '^(PREPARE|EXECUTE)'"
+                " AND wait_event_type = 'Lock' AND query ~ ';(PREPARE|EXECUTE)'"
             )
             return cursor.rowcount
 

@@ -69,6 +69,23 @@ def test_past_the_shutdown_budget_the_run_is_cut_short_and_another_worker_takes_
     assert "cut short" in job.receipts[0].error
 
 
+def test_rolling_deploys_cost_a_long_job_no_attempt(cluster):
+    cluster.configure(imports="tests.support.pipelines", shutdown_seconds=1)
+    job, single = (brakeline.submit(name, {"gate": "go"}) for name in ("plain", "once"))
+    for deploy in range(1, 4):
+        worker = cluster.start_worker()
+        until(lambda deploy=deploy: len(runs(job.id)) == deploy and runs(single.id))
+        worker.send("SIGTERM")
+        if deploy == 3:  # as on a platform that signals every process
+            worker.wait_for_log("stopping: 1 running")
+            worker.kill("SIGTERM")
+        assert worker.wait() == 0
+    let_go("go")
+    cluster.start_worker()
+    assert (succeeds(job), runs(job.id)) == (["crashed"] * 3 + ["ok"], [job.id] * 4)
+    assert (single.refresh().status, len(runs(single.id))) == ("failed", 1)  # it may not repeat
+
+
 @two_workers
 def test_cancel_ends_a_phase_that_never_checks_and_its_subprocesses(celery_setup):
     job = running("spawner", {})
@@ -87,7 +104,7 @@ def test_a_worker_whose_main_process_is_killed_leaves_nothing_behind(celery_setu
     let_go("go")
     celery_setup.worker.restart()
     assert succeeds(job) == ["crashed", "ok"]
-    assert job.receipts[0].error == "its worker's main process died"
+    assert (job.attempt, job.receipts[0].error) == (2, "its worker's main process died")
 
 
 VERSION = """
@@ -121,6 +138,35 @@ def test_a_rolling_deploy_costs_no_attempt_and_a_job_whose_phase_is_gone_expires
     brakeline.resume("invoices")
     assert (stranded.wait(PATIENCE).reason, stranded.attempt) == ("expired", 1)
     assert "phase 'send'" in stranded.error
+
+
+SLEEPER = """
+import brakeline
+
+def nap(ctx, data):
+    raise brakeline.Later(3600)
+
+brakeline.Pipeline("sleeper").phase(name={name!r})(nap)
+parent = brakeline.Pipeline("parent")
+parent.phase(name="spread")(lambda ctx, data: brakeline.FanOut("sleeper", [{{}}]))
+parent.phase(name={name!r})(lambda ctx, data: data)
+"""
+
+
+def test_a_job_that_sleeps_or_waits_while_its_next_phase_is_renamed_shows_as_unserved(site):
+    for name in ("old", "new"):
+        (site.folder / f"{name}.py").write_text(SLEEPER.format(name=name))
+    old = site.start_worker(imports="old")
+    job = brakeline.submit("parent")
+    until(
+        lambda: [each.outcome for child in job.refresh().children for each in child.receipts] == ["deferred"]
+    )
+    assert site.json("status", "--json")["unserved"] == []
+    site.start_worker(imports="new")
+    assert old.stop() == 0
+    assert [(each["jobs"], each["why"]) for each in site.json("status", "--json")["unserved"]] == [
+        (1, f"no live worker serves phase 'old' of pipeline {name!r}") for name in ("parent", "sleeper")
+    ]
 
 
 REORDERED = """

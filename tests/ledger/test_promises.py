@@ -119,7 +119,7 @@ class Walk:
         token = self.random.choice(self.runs).lease if self.runs else ""
         with transaction() as tx:
             tx.execute(update(jobs).where(jobs.c.lease == token).values(lease_until=0))
-        leases.reap()
+        leases.Reaper(grace=0).reap()
 
     def by_hand(self):
         command = self.random.choice([commands.cancel, commands.retry, commands.retry])
@@ -157,7 +157,7 @@ class Walk:
         ):
             with transaction() as tx:
                 tx.execute(update(jobs).where(jobs.c.lease.is_not(None)).values(lease_until=0))
-            leases.reap()
+            leases.Reaper(grace=0).reap()
             self.resend()
             if all(job.ended_at for job in self.rows()):
                 return self.no_job_is_lost_and_every_run_has_a_receipt()

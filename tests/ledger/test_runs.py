@@ -6,10 +6,11 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import text, update
 
-from brakeline.ledger import commands, creation, leases, outbox, queries, roster, ticks
+from brakeline.ledger import commands, creation, ids, leases, outbox, queries, roster, ticks
 from brakeline.ledger.database import transaction
-from brakeline.ledger.settling import Child, Deferred, FannedOut, Finished, settle
+from brakeline.ledger.settling import Child, Deferred, Failed, FannedOut, Finished, settle
 from brakeline.ledger.tables import engine
+from brakeline.ledger.words import Outcome
 from tests.ledger.steps import ERROR, POLICY, claim, outcomes, submit
 
 VERDICTS = [Finished("1", "second"), Finished("1", None, alone=True), Finished("1", None), ERROR]
@@ -41,7 +42,7 @@ def test_a_limit_is_enforced_in_the_claim_without_a_race(ledger):
 def test_a_run_that_lost_its_lease_cannot_write(ledger):
     submit("x")
     lost = claim("x", seconds=-1)
-    leases.reap()
+    leases.Reaper(grace=0).reap()
     current = claim("x")
     assert [settle(lost, verdict) for verdict in VERDICTS] == [None] * len(VERDICTS)
     assert outcomes("x") == ["crashed", "running"]
@@ -54,7 +55,7 @@ def test_an_expired_lease_holds_until_it_is_reaped(ledger):
     submit("x")
     lease = claim("x", seconds=-1)
     leases.renew(lease, 60, log_tail="so far")
-    leases.reap()
+    leases.Reaper(grace=0).reap()
     assert settle(lease, Finished("1", "second"))
     assert [(each.outcome, each.log) for each in queries.receipts_of("x")] == [("ok", "so far")]
 
@@ -76,20 +77,24 @@ def test_of_children_that_end_together_exactly_one_wakes_the_parent(ledger):
     assert queries.data_of("x") == "[0,1,2,3,4,5,6,7,8,9]"
 
 
-def test_prepared_statements_survive_a_pooler_that_swaps_sessions(cluster):
+@pytest.mark.parametrize("swap", ["has lost them", "has them already"])
+def test_prepared_statements_survive_a_pooler_that_was_not_recognised(cluster, swap):
     submit("a")
     with transaction() as tx:
-        tx.execute(text("DEALLOCATE ALL"))
-    assert submit("b")
-    with transaction() as tx:
-        tx.connection.info["prepared"].clear()
-    assert submit("100% 'c'").id == "100% 'c'"
+        tx.execute(text("DEALLOCATE ALL")) if swap == "has lost them" else tx.connection.info[
+            "prepared"
+        ].clear()
+    assert [submit(name).id for name in ("b", "100% '$1'")] == ["b", "100% '$1'"]
 
 
 @pytest.mark.parametrize("offset", [None, 7200])
 def test_two_beats_or_a_backlog_of_ticks_give_one_round_a_slot(ledger, offset):
+    workers = iter([[f"{turn}{n}" for n in range(10)] for turn in "abc"])
+    for name in (f"{turn}{n}" for turn in "abc" for n in range(10)):
+        roster.heartbeat(roster.Worker(name, name, "m", False, 1, {}, []), 600)
+
     def rounds():
-        return sum(at_once(lambda _: ticks.take_slot("entry", 86400, offset), range(10)))
+        return sum(at_once(lambda name: ticks.take_slot("entry", 86400, offset, name), next(workers)))
 
     assert rounds() == 1
     with transaction() as tx:  # three slots pass with no worker
@@ -116,3 +121,27 @@ def test_under_a_limit_a_higher_priority_is_published_past_those_on_their_way(le
     assert [[message.job_id for message in limited.take()] for _ in range(2)] == [["low"], []]
     creation.create_at_once(creation.NewJob("high", POLICY, "{}", priority=5))
     assert [[message.job_id for message in limited.take()] for _ in range(2)] == [["high"], []]
+
+
+def test_ten_shutdowns_cost_a_job_nothing_and_the_next_ones_cost_attempts(ledger):
+    submit("x", backoff=60)
+    attempts = []
+    while lease := claim("x"):
+        attempts.append(queries.state("x").attempt)
+        settle(lease, Failed(Outcome.CRASHED, "cut short", by_shutdown=True))
+    assert (attempts, queries.state("x").reason) == ([1] * 11 + [2, 3], "retries_exhausted")
+
+
+def test_childrens_results_are_refused_as_they_pass_their_limit(ledger):
+    submit("x")
+    settle(claim("x"), FannedOut(POLICY, [Child("{}")] * 30, "second", partial=True))
+    for child in queries.children_of("x"):
+        if lease := claim(child.id):
+            settle(lease, Finished(f'"{"x" * 15 * 2**20}"', None))
+    assert (queries.state("x").reason, "64 MiB" in queries.state("x").error) == ("refused", True)
+    assert [child.status for child in queries.children_of("x")] == ["succeeded"] * 5 + ["cancelled"] * 25
+
+
+def test_a_generated_id_has_96_random_bits():
+    numbers = [int(ids.fresh("p").removeprefix("p-"), 16) for _ in range(100)]
+    assert all({number >> bit & 1 for number in numbers} == {0, 1} for bit in range(96))

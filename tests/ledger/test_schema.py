@@ -1,9 +1,11 @@
 import re
+from contextlib import closing
 
+import psycopg2
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import CheckConstraint, NullPool, create_engine, exc, insert, inspect, text, update
+from sqlalchemy import CheckConstraint, NullPool, create_engine, insert, inspect, text, update
 
 import brakeline
 from brakeline.ledger import database, schema
@@ -15,8 +17,10 @@ from tests.ledger import steps
 
 def test_the_migrations_give_the_schema_and_every_name_is_brakelines(ledger):
     with transaction() as tx:
-        context = MigrationContext.configure(tx.connection, opts={"version_table": schema.VERSION_TABLE})
-        assert compare_metadata(context, whole_schema()) == []
+        context = MigrationContext.configure(tx.connection, opts={"version_table": schema.REVISION.name})
+        assert [(kind, table.name) for kind, table in compare_metadata(context, whole_schema())] == [
+            ("remove_table", schema.OLDEST.name)
+        ]
         found = inspect(tx.connection)
         assert all(name.startswith("brakeline_") for name in found.get_table_names())
         for name, table in whole_schema().tables.items():  # which Alembic does not compare
@@ -32,12 +36,13 @@ def test_a_new_embedded_ledger_is_what_the_migrations_would_give(site):
 
     with transaction() as tx, create_engine("sqlite://", poolclass=NullPool).begin() as migrated:
         schema.replay(migrated, "head")
+        schema.OLDEST.create(migrated)
         assert definitions(tx.connection) == definitions(migrated)
 
 
-def test_a_newer_schema_is_refused(ledger):
+def test_a_schema_that_needs_newer_code_is_refused(ledger):
     with transaction() as tx:
-        tx.execute(text(f"UPDATE {schema.VERSION_TABLE} SET version_num = '9999'"))
+        tx.execute(text(f"UPDATE {schema.OLDEST.name} SET version_num = '9999'"))
     for command in (["jobs", "list"], ["migrate"]):
         assert "newer than" in ledger.cli(*command, code=2).stderr
 
@@ -50,14 +55,58 @@ def test_a_shared_ledger_changes_only_when_it_is_told_to(cluster, postgres):
     assert brakeline.list_jobs() == []
 
 
-def test_an_embedded_ledger_upgrades_itself_and_keeps_its_jobs(site, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(schema, "_create", lambda connection: schema.replay(connection, schema.revisions()[0]))
-        steps.submit("old")
-    database.disconnect()
+@pytest.mark.parametrize("size", ["site", "cluster"])
+@pytest.mark.parametrize("revision", ["0001", "0005"])
+def test_an_older_ledger_is_upgraded_with_its_jobs_and_still_lets_the_last_release_in(
+    request, size, revision
+):
+    site = request.getfixturevalue(size)
+    site.home.mkdir()
+    url = f"sqlite:///{site.home}/ledger.db"
+    if size == "cluster":
+        site.configure(database_url=request.getfixturevalue("postgres").new_url())
+        url = site.settings["database_url"].replace("postgresql", "postgresql+psycopg2")
+    with create_engine(url, poolclass=NullPool).begin() as connection:
+        schema.replay(connection, revision)
+        connection.execute(text(f"ALTER TABLE {schema.REVISION.name} RENAME TO moved"))
+        connection.execute(text(f"CREATE TABLE {schema.OLDEST.name} AS SELECT * FROM moved"))
+        connection.execute(text("DROP TABLE moved"))
+        row = {
+            "id": "old",
+            "root_id": "old",
+            "pipeline": "p",
+            "status": "queued",
+            "phase": "first",
+            "payload": "{}",
+        }
+        row |= dict.fromkeys(
+            ("step", "attempt", "cap", "waits", "priority", "created_at", "due_at", "depth"), 1
+        )
+        connection.execute(insert(jobs).values(**row, policy=steps.POLICY.stored))
+    if size == "cluster":  # an embedded one upgrades itself
+        site.cli("migrate")
     assert site.json("jobs", "show", "old", "--json")["status"] == "queued"
     with transaction() as tx:
-        assert tx.execute(text(f"SELECT * FROM {schema.VERSION_TABLE}")).scalar() == schema.revisions()[-1]
+        found = [tx.execute(table.select()).scalar() for table in (schema.OLDEST, schema.REVISION)]
+    assert found == ["0005", schema.revisions()[-1]]
+
+
+def test_migrate_gives_up_on_a_table_that_stays_locked(cluster, monkeypatch):
+    monkeypatch.setattr(schema, "_LOCK_WAIT", 0.01)
+    with closing(psycopg2.connect(cluster.settings["database_url"])) as other:
+        other.cursor().execute(f"LOCK {schema.OLDEST.name}")
+        with pytest.raises(brakeline.LedgerUnavailable, match="nothing was migrated"):
+            database.migrate()
+
+
+def test_migrate_without_the_right_to_create_tables_says_so_in_one_line(cluster, postgres):
+    postgres.query("CREATE ROLE guest LOGIN")
+    url = postgres.new_url().replace("brakeline@", "guest@")
+    (line,) = cluster.cli("migrate", code=2, database_url=url).stderr.splitlines()
+    assert "may not create or change the ledger's tables (permission denied for schema public)" in line
+    url = cluster.settings["database_url"].replace("brakeline@", "guest@")
+    (line,) = cluster.cli("jobs", "list", code=3, database_url=url).stderr.splitlines()
+    assert "permission denied for table" in line
 
 
 @pytest.mark.parametrize(
@@ -74,5 +123,5 @@ def test_an_embedded_ledger_upgrades_itself_and_keeps_its_jobs(site, monkeypatch
 def test_constraints_refuse_an_impossible_row(ledger, impossible):
     steps.submit("x")
     steps.claim("x")
-    with pytest.raises(exc.IntegrityError), transaction() as tx:
+    with pytest.raises(brakeline.BrakelineError, match="the ledger refused a change"), transaction() as tx:
         tx.execute(impossible)

@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -223,6 +224,74 @@ def do(ctx, what):
     if what == "run":
         brakeline.run("plain")
     return _refuse_in_a_task_group() if what == "refuse in a task group" else None
+
+
+def _heartbeats(ctx):
+    while True:
+        with Path("beats").open("a") as file:
+            file.write(f"{ctx.attempt_id}\n")
+        print(f"thread of {ctx.attempt_id}")
+        time.sleep(0.01)
+
+
+threaded = Pipeline("threaded", backoff=0, limit=1)
+
+
+@threaded.phase(timeout=1.5, max_waits=1)
+def start_a_thread(ctx, then):
+    threading.Thread(target=_heartbeats, args=(ctx,), daemon=True).start()
+    note(ctx)
+    time.sleep(3600 if then == "hang" else 0.2)
+    _fail(ctx, then)
+
+
+litter = Pipeline("litter", max_retries=0)
+
+
+@litter.phase
+def leave_processes(ctx, then):
+    """A daemon, a fork, and a child that has an empty environment and never stops printing."""
+    daemon = subprocess.check_output("setsid sleep 3600 >/dev/null 2>&1 & echo $!", shell=True, text=True)
+    fork = multiprocessing.get_context("fork").Process(target=time.sleep, args=(3600,))
+    fork.start()
+    note(ctx, f"{daemon.strip()} {fork.pid} {subprocess.Popen(['/usr/bin/yes'], env={}).pid}")
+    _fail(ctx, then)
+
+
+talker = Pipeline("talker", max_retries=0)
+
+
+@talker.phase
+def talk(ctx, data):
+    act(ctx, data)
+    for _ in range(data.get("lines", 1)):
+        print("x" * 9999)
+        logging.getLogger("talker").info("y" * 9999)
+    subprocess.run(["echo", "the last word"], check=True)
+
+
+def _watchful(ctx, data):
+    note(ctx, f"start {ctx.attempt}")
+    try:
+        while not Path("go.open").exists():
+            ctx.check()
+            time.sleep(0.01)
+    except brakeline.Stopped:
+        note(ctx, f"noticed {ctx.attempt}")
+        raise
+
+
+Pipeline("watchful", backoff=0).phase(_watchful)
+Pipeline("watchful_alone", backoff=0, limit=1).phase(_watchful)
+acting("alone", limit=1)
+
+bulky = Pipeline("bulky")
+
+
+@bulky.phase
+def inflate(ctx, data):
+    note(ctx)
+    return "x" * (15 * 2**20)
 
 
 class Invoice(pydantic.BaseModel):

@@ -77,6 +77,11 @@ class Site:
     def start(self, *args, **options):
         return self.spawn([*BRAKELINE, *args], **options)
 
+    def adopt(self, process):
+        """Stop a server with the site."""
+        self.processes.append(process)
+        return process
+
     def start_worker(self, *args, concurrency=2, **options):
         """In a cluster each worker has a home of its own, since they share no disk."""
         if not self.embedded:
@@ -102,7 +107,8 @@ def open_site(folder, postgres=None, redis=None, **settings):
             yield site
         finally:
             for process in site.processes:
+                logs = process.logs()
                 process.teardown()
-                print(f"--- {' '.join(process.command[3:])}\n{process.logs()[-6000:]}")  # shown on failure
+                print(f"--- {' '.join(map(str, process.command[3:]))}\n{logs[-6000:]}")  # shown on failure
             publisher.disconnect()
             database.disconnect()

@@ -155,3 +155,13 @@ def test_a_follow_up_runs_however_the_job_ends_and_has_none_of_its_own(payload):
     (follow_up,) = family()
     assert follow_up.wait(PATIENCE).result.items() >= {"job_id": job.id, "status": job.status}.items()
     assert len(family()) == 1
+
+
+@pytest.mark.parametrize("payload", [{"month": "May"}, {"copies": "many"}])
+def test_a_known_id_under_another_pipeline_is_refused(served, payload):
+    ended("plain", {}, job_id="taken")
+    for submit in (brakeline.submit, brakeline.run):
+        with pytest.raises(
+            brakeline.InvalidInput, match=r"'taken' belongs to .* 'plain', so a job of 'typed'"
+        ):
+            submit("typed", payload, job_id="taken-retry1")

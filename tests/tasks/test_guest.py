@@ -63,9 +63,11 @@ def test_any_celery_client_can_submit_and_a_refusal_becomes_a_failed_job(cluster
     with celery.Celery(broker=cluster.settings["broker_url"], set_as_current=False) as client:
         refused = client.send_task("brakeline.submit", ["typed", {}], queue="brakeline")
         client.send_task("brakeline.submit", ["plain", {}, "later"], queue="brakeline", countdown=3600)
+        clash = client.send_task("brakeline.submit", ["once", {}, "later"], queue="brakeline")
         options = {"pipeline": "three", "payload": {}, "job_id": "sent", "priority": 3}
         client.send_task("brakeline.submit", kwargs=options, queue="brakeline")
     until(lambda: runs("sent"))
     assert brakeline.get("later").waiting_for.startswith("its start")
     assert brakeline.get("sent").wait(PATIENCE).status == "succeeded"
     assert (brakeline.get(refused.id).reason, "month" in brakeline.get(refused.id).error) == ("refused", True)
+    assert "belongs to a job of pipeline 'plain'" in brakeline.get(clash.id).error

@@ -14,6 +14,7 @@ def _problems(found: dict[str, Any]) -> list[str]:
 
     return [
         *([] if found["broker_up"] else ["the broker is unreachable; jobs wait in the ledger"]),
+        *(f"worker {each['name']} cannot run phases: {each['why']}" for each in found["unhealthy_workers"]),
         *(f"queue {each['queue']} has {each['jobs']} unserved: {each['why']}" for each in found["unserved"]),
         *(f"{name} is overdue; is beat running?" for name in overdue(found)),
     ]

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from brakeline.ledger.schema import VERSION_TABLE
+from brakeline.ledger.schema import REVISION
 
-context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
+context.configure(connection=context.config.attributes["connection"], version_table=REVISION.name)
 context.run_migrations()

@@ -36,6 +36,8 @@ jobs = Table(
     Column("attempt", Integer, nullable=False),
     Column("cap", Integer, nullable=False),  # attempts allowed
     Column("waits", Integer, nullable=False),  # `Later` rounds in this attempt of this phase
+    Column("shutdowns", Integer, nullable=False, server_default="0"),  # runs cut short at no cost
+    Column("result_bytes", Integer, nullable=False, server_default="0"),  # of this fan-out's children so far
     Column("priority", Integer, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("due_at", Double, nullable=False),
@@ -134,6 +136,7 @@ workers = Table(
     Column(
         "abilities", Text, nullable=False, server_default="{}"
     ),  # JSON: what its pipelines found it can do
+    Column("problem", Text),  # why it can run no phase
 )
 
 pipelines = Table(
@@ -150,4 +153,6 @@ ticks = Table(
     Column("name", Text, primary_key=True),
     Column("last_at", Double, nullable=False),
     Column("next_at", Double, nullable=False),
+    Column("worker", Text),  # who took the slot, until its round has finished; empty once that has failed
+    Column("tries", Integer, nullable=False, server_default="0"),  # at this slot's round
 )

@@ -3,13 +3,12 @@
 Deliveries, the poll and a running review all come through `observe`, under one lock for the pull request.
 """
 
-import secrets
 from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from brakeline.errors import Stopped
-from brakeline.ledger import commands, pulls, rows
+from brakeline.ledger import commands, ids, pulls, rows
 from brakeline.ledger.database import Transaction, transaction
 from brakeline.ledger.words import LIVE, Reason, Status
 from brakeline.pipeline import submission
@@ -102,7 +101,7 @@ def observe(
 
 def start(tx: Transaction, pipeline: str, pull: Pull, **more: object) -> str:
     payload: Json = {"pr": pull.url, **more}
-    job_id = f"{pipeline}-{pull.slug.partition('/')[2]}-{pull.number}-{secrets.token_hex(4)}"
+    job_id = ids.fresh(f"{pipeline}-{pull.slug.partition('/')[2]}-{pull.number}")
     commands.submit(tx, submission.prepare(pipeline, payload, job_id=job_id))
     return job_id
 

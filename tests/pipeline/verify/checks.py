@@ -44,7 +44,7 @@ def end(job_id, how):
             )
     elif how == "lost":
         claim(job_id, seconds=-1)
-        leases.reap()
+        leases.Reaper(grace=0).reap()
     elif how == "ok":
         lease = claim(job_id)
         assert items.verify(job_id, brakeline.get(job_id).payload["repo"])

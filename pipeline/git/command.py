@@ -27,6 +27,11 @@ _PERMANENT = re.compile(
     r"|returned error: 40[134]|not exported|dubious ownership",
     re.IGNORECASE,
 )
+_DAMAGED = re.compile(
+    r"bad config|index file|gitfile|packed-refs|object \S+ .*is corrupt|could not read [0-9a-f]{40}"
+    r"|repository extension|repo version",
+    re.IGNORECASE,
+)
 # Git sets these for its hooks. Inherited, they would point every command at the caller's repository.
 _INHERITED = (
     "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX",
@@ -52,13 +57,33 @@ def git(
 ) -> bytes:
     """Git's output. Raises Refuse when trying again cannot help, and GitFailed otherwise."""
     done = attempt(*args, cwd=cwd, stdin=stdin, env=env, timeout=timeout)
-    if done.returncode == 0:
-        return done.stdout
-    said = " ".join(done.stderr.decode(errors="replace").split())
+    if done.returncode != 0:
+        raise _failure(args[0], done, env)
+    return done.stdout
+
+
+def ask(*args: str, cwd: Path, env: Mapping[str, str] | None = None) -> tuple[bool, bytes]:
+    """Git's yes or no, and its output. No is exit 1 with no error; any other failure raises, as in `git`."""
+    done = attempt(*args, cwd=cwd, env=env)
+    if done.returncode != 0 and (done.returncode != 1 or re.search(rb"(?m)^(error|fatal):", done.stderr)):
+        raise _failure(args[0], done, env)
+    return done.returncode == 0, done.stdout
+
+
+def complaint(done: subprocess.CompletedProcess[bytes]) -> str:
+    return " ".join(done.stderr.decode(errors="replace").split()) or f"exit {done.returncode}"
+
+
+def _failure(
+    command: str, done: subprocess.CompletedProcess[bytes], env: Mapping[str, str] | None
+) -> BrakelineError:
+    said = complaint(done)
     if env and (token := env.get("LOGIN_TOKEN")):
         said = said.replace(token, "***")
-    error = Refuse if _PERMANENT.search(said) else GitFailed
-    raise error(f"git {args[0]} failed: {redact(said)[-1000:]}")
+    text = f"git {command} failed: {redact(said)[-1000:]}"
+    if _DAMAGED.search(said) and command not in ("clone", "fetch", "ls-remote"):  # a host may mend its own
+        return Refuse(f"{text}; repair that, or clone it again")
+    return Refuse(text) if _PERMANENT.search(said) else GitFailed(text)
 
 
 def attempt(
@@ -68,7 +93,7 @@ def attempt(
     env: Mapping[str, str] | None = None,
     timeout: float = LOCAL_SECONDS,
 ) -> subprocess.CompletedProcess[bytes]:
-    """Run git where a non-zero exit is an answer rather than a failure."""
+    """Run git, however it exits. Prefer `git` or `ask`, which never take a failure for an answer."""
     command = ["git", "-C", str(cwd), *_NO_PROGRAMS, *args]
     pipe = subprocess.PIPE
     try:

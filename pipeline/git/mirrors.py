@@ -10,12 +10,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from brakeline.errors import Refuse
-from brakeline.pipeline.git.command import NETWORK_SECONDS, GitFailed, attempt, git, login
+from brakeline.pipeline.git.command import NETWORK_SECONDS, GitFailed, git, login
 from brakeline.pipeline.git.locations import checked_ref
 from brakeline.pipeline.git.store import Store
 from brakeline.settings import settings
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_ABSENT = re.compile(
+    r"couldn't find remote ref|no such remote ref|not our ref|unadvertised object|invalid refspec"
+    r"|cannot obtain needed object",
+    re.IGNORECASE,
+)
 # So that `origin/main`, as people write it for their own clone, means the same here.
 _ORIGIN = "+refs/heads/*:refs/remotes/origin/*"
 
@@ -40,10 +45,18 @@ def mirror(url: str, credential: str | None, *refs: str, timeout: float = NETWOR
                 unusual = ref.startswith("refs/") and not ref.startswith(("refs/heads/", "refs/tags/"))
                 if unusual or (_COMMIT.fullmatch(ref) and not store.find(ref)):
                     spec = f"+{ref}:{ref}" if unusual else f"+{ref}:refs/kept/{ref}"
-                    attempt("fetch", "--quiet", "--", url, spec, cwd=store.folder, env=env, timeout=timeout)
+                    _fetch_if_there(store.folder, url, spec, env, timeout)
         except (Refuse, GitFailed) as error:
             raise type(error)(f"cannot read {url}: {error}") from None
     return store
+
+
+def _fetch_if_there(folder: Path, url: str, spec: str, env: dict[str, str], timeout: float) -> None:
+    try:
+        git("fetch", "--quiet", "--", url, spec, cwd=folder, env=env, timeout=timeout)
+    except GitFailed as error:
+        if not _ABSENT.search(str(error)):
+            raise
 
 
 def _clone(folder: Path, url: str, env: dict[str, str], timeout: float) -> None:

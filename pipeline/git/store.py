@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from brakeline.errors import Refuse
-from brakeline.pipeline.git.command import NETWORK_SECONDS, attempt, git
+from brakeline.pipeline.git.command import NETWORK_SECONDS, ask, attempt, complaint, git
 from brakeline.pipeline.git.locations import checked_ref
 
 EntryKind = Literal["file", "link", "submodule"]
@@ -32,8 +32,8 @@ class Store:
     def find(self, ref: str) -> str | None:
         """The commit that `ref` names, if any."""
         wanted = f"{checked_ref(ref)}^{{commit}}"
-        found = attempt("rev-parse", "--verify", "--quiet", wanted, cwd=self.folder)
-        return found.stdout.decode().strip() if found.returncode == 0 else None
+        found, commit = ask("rev-parse", "--verify", "--quiet", wanted, cwd=self.folder)
+        return commit.decode().strip() if found else None
 
     def resolve(self, ref: str = "HEAD") -> str:
         """The commit that `ref` names. In a mirror, HEAD is the remote's default branch."""
@@ -87,15 +87,27 @@ class Store:
         return entries
 
 
+def checkout_around(folder: Path) -> Path | None:
+    """The nearest folder, from this one up, that has a `.git` of any kind. It asks nothing of git."""
+    return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
+
+
 def layout(folder: Path) -> Literal["work tree", "bare", "folder"]:
     """What git makes of a folder. One that the work tree around it ignores is a plain folder."""
     answer = attempt("rev-parse", "--is-inside-work-tree", "--show-prefix", cwd=folder)
     if answer.returncode != 0:
+        looks_bare = all(os.path.lexists(folder / name) for name in ("HEAD", "objects", "refs"))
+        top = folder if looks_bare else checkout_around(folder)
+        # A sound repository above is one that git does not look for from here: across a mount, for one.
+        if top and (refusal := attempt("rev-parse", "--git-dir", cwd=top)).returncode != 0:
+            cure = "; repair that, clone it again, or remove its .git to have it read as plain files"
+            said = complaint(refusal)
+            raise Refuse(f"git cannot read {top}: {said}{'' if 'safe.directory' in said else cure}")
         return "folder"
     inside, _, prefix = answer.stdout.strip().partition(b"\n")
     if inside != b"true":
         return "bare"
-    ignored = prefix and attempt("check-ignore", "--quiet", ".", cwd=folder).returncode == 0
+    ignored = prefix and ask("check-ignore", "--quiet", ".", cwd=folder)[0]
     return "folder" if ignored else "work tree"
 
 

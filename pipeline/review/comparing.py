@@ -11,7 +11,7 @@ import pathspec
 import webencodings
 
 from brakeline.errors import Refuse
-from brakeline.pipeline.git.command import GitFailed, attempt, git
+from brakeline.pipeline.git.command import ask, git
 from brakeline.pipeline.git.store import Store
 from brakeline.pipeline.review import limits
 from brakeline.pipeline.review.diff import FileDiff
@@ -35,9 +35,9 @@ class _Entry(NamedTuple):
 
 
 def merge_base(store: Store, base: str, head: str) -> str:
-    found = attempt("merge-base", base, head, cwd=store.folder)
-    if found.returncode == 0:
-        return found.stdout.decode().strip()
+    found, commit = ask("merge-base", base, head, cwd=store.folder)
+    if found:
+        return commit.decode().strip()
     shallow = git("rev-parse", "--is-shallow-repository", cwd=store.folder).strip() == b"true"
     advice = "; this clone is shallow, so run `git fetch --unshallow`" if shallow else ""
     raise Refuse(f"the base and the head have no commit in common in {store.label}{advice}")
@@ -149,10 +149,8 @@ def _add_patches(store: Store, entries: Sequence[_Entry], scratch: Path) -> None
             "--no-color",
             "--ignore-cr-at-eol",
         )
-        done = attempt("diff", *options, "old", "new", cwd=Path(folder), env=alone | {"GIT_DIFF_OPTS": "-u3"})
-    if done.returncode not in (0, 1):
-        raise GitFailed(f"git diff failed: {done.stderr.decode(errors='replace')[-500:]}")
-    _, *parts = _SECTION.split(done.stdout.decode(errors="replace"))
+        _, diff = ask("diff", *options, "old", "new", cwd=Path(folder), env=alone | {"GIT_DIFF_OPTS": "-u3"})
+    _, *parts = _SECTION.split(diff.decode(errors="replace"))
     for name, patch in zip(parts[::2], parts[1::2], strict=True):
         entries[int(name)].file.patch = patch
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from brakeline.errors import Refuse
-from brakeline.pipeline.git.command import attempt
+from brakeline.pipeline.git.command import ask
 from brakeline.pipeline.git.locations import is_local
 from brakeline.pipeline.git.store import Store, layout
 from brakeline.pipeline.repository import Repository
@@ -19,17 +19,18 @@ def head(repository: Repository, store: Store) -> str:
     if is_local(repository.location):
         folder = repository.folder() or Path(unquote(urlsplit(repository.location).path))
         if layout(folder) == "work tree":
-            return _in_work_tree(Store(folder, store.label))
+            return in_work_tree(Store(folder, store.label))
     return store.resolve("HEAD")
 
 
-def _in_work_tree(store: Store) -> str:
-    def ask(*args: str) -> list[str]:
-        return os.fsdecode(attempt(*args, cwd=store.folder).stdout).split()
+def in_work_tree(store: Store) -> str:
+    def words(*args: str) -> list[str]:
+        return os.fsdecode(ask(*args, cwd=store.folder)[1]).split()
 
-    named = ask("config", "--local", "init.defaultBranch")
-    named = named or [ref.removeprefix(_ORIGIN) for ref in ask("symbolic-ref", "--quiet", f"{_ORIGIN}HEAD")]
-    refs = ask("for-each-ref", "--format=%(refname)", _LOCAL, _ORIGIN)
+    refs = words("for-each-ref", "--format=%(refname)", _LOCAL, _ORIGIN)
+    named = words("config", "--local", "init.defaultBranch") or [
+        ref.removeprefix(_ORIGIN) for ref in words("symbolic-ref", "--quiet", f"{_ORIGIN}HEAD")
+    ]
     candidates = [place + name for name in (*named, *_USUAL) for place in (_LOCAL, _ORIGIN)]
     for ref in candidates + (refs if len(refs) == 1 else []):
         if ref in refs:

@@ -66,6 +66,12 @@ def review(
         raise InvalidInput("give --job with one of --diff, --dismiss and --restore")
     if output is not None:
         check_writable(output)
+    if job is None and pr is None and base is None:
+        raise InvalidInput("say what to review: --base REF, such as `--base main`, or --pr URL")
+
+    from brakeline.cli import foreign_settings
+
+    foreign_settings.refuse(lambda: base if job is None else _default_branch())
     if job is None:
         report = _run(payload)
     else:
@@ -88,10 +94,7 @@ def review(
 
 def _run(payload: dict[str, Any]) -> dict[str, Any]:
     if "pr" not in payload:
-        if "base" not in payload:
-            raise InvalidInput("say what to review: --base REF, such as `--base main`, or --pr URL")
         payload.setdefault("repo", ".")
-    _refuse_settings_from_the_change(payload.get("base"))
     # The worker that this command brings has no use for the threads that NumPy would start in each process.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
@@ -101,15 +104,12 @@ def _run(payload: dict[str, Any]) -> dict[str, Any]:
     return report
 
 
-def _refuse_settings_from_the_change(base: str | None) -> None:
-    """In CI this folder is the change itself, and a `.env` that it committed could send a token anywhere."""
-    from brakeline.cli import foreign_settings
+def _default_branch() -> str:
+    """It stands in for the base, which `--job` does not name."""
+    from brakeline.pipeline.git.store import Store
+    from brakeline.pipeline.verify.default_branch import in_work_tree
 
-    if foreign_settings.is_committed(unless_as_in=base):
-        raise InvalidInput(
-            "the .env in this folder is committed and sets BRAKELINE_ variables, so the change under review "
-            "could have written them; run from another folder, or take the file out of git"
-        )
+    return in_work_tree(Store(Path.cwd(), "this folder"))
 
 
 def _print_report(report: dict[str, Any], format: Format | None, output: Path | None) -> None:

@@ -62,6 +62,10 @@ def scan(
         payload.pop(name, None)
     if output is not None:
         check_writable(output)
+
+    from brakeline.cli import foreign_settings
+
+    foreign_settings.distrust()
     report = _run(payload) if job is None else _fetch(job, payload)
 
     from brakeline.pipeline.reports.wording import verdict
@@ -87,10 +91,8 @@ def _run(payload: dict[str, Any]) -> dict[str, Any]:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     atexit.register(gc.freeze)
 
-    from brakeline.cli import foreign_settings
     from brakeline.cli.waiting import run_with_progress
 
-    foreign_settings.distrust()
     # Once, rather than in each process of the pool.
     importlib.import_module("brakeline.pipeline.scan.findings")
     if "group" not in payload:

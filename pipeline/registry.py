@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import importlib.util
-import os
+import importlib
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from brakeline.errors import InvalidInput
+from brakeline.pipeline import django_support
 from brakeline.settings import settings
 
 if TYPE_CHECKING:
@@ -46,14 +46,6 @@ def add(pipeline: Pipeline, module: str) -> None:
     _defined[pipeline.name] = pipeline, module
 
 
-def _set_django_up() -> None:
-    """If it is in use, since a pipeline's module may import a model."""
-    if os.environ.get("DJANGO_SETTINGS_MODULE") and importlib.util.find_spec("django"):
-        apps = importlib.import_module("django.apps").apps
-        if not (apps.ready or apps.loading):
-            importlib.import_module("django").setup()
-
-
 def _import_users_modules() -> None:
     for module in settings().imports:
         if module in sys.modules:
@@ -62,7 +54,7 @@ def _import_users_modules() -> None:
         folder = str(Path.cwd())
         sys.path.insert(0, folder)
         try:
-            _set_django_up()
+            django_support.set_up()
             importlib.import_module(module)
         except Exception as error:
             raise InvalidInput(

@@ -13,7 +13,7 @@ from brakeline.ledger.messages import lane_for
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.settling import Child, Deferred, Failed, FannedOut, Finished, Verdict
 from brakeline.ledger.words import Outcome
-from brakeline.pipeline import payloads, submission
+from brakeline.pipeline import django_support, payloads, submission
 from brakeline.pipeline.context import Context
 from brakeline.pipeline.definition import Phase, Pipeline
 from brakeline.pipeline.signals import FanOut, Later
@@ -47,12 +47,13 @@ def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context) -> Ve
         data = payloads.from_store(pipeline.name, pipeline.payload, job.payload)
     else:
         data = json.loads(job.data)
-    result = phase.function(ctx, data)
-    if inspect.iscoroutine(result):
-        result = asyncio.run(result)
     next_phase = pipeline.phase_after(phase.name)
-    if isinstance(result, FanOut):
-        return _fan_out(result, job, next_phase)
+    with django_support.own_connections():
+        result = phase.function(ctx, data)
+        if inspect.iscoroutine(result):
+            result = asyncio.run(result)
+        if isinstance(result, FanOut):  # whose payloads may be a query that has yet to run
+            return _fan_out(result, job, next_phase)
     stored = storable.to_json(result, f"the result of phase {phase.name!r}", storable.RESULT_BYTES)
     # A limited pipeline's next phase takes its turn with the jobs that wait for the slot.
     lane = None if pipeline.limit else lane_for(pipeline.queue, job.owner, job.machine)

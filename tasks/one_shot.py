@@ -12,7 +12,7 @@ from typing import NoReturn
 from brakeline import logs, settings
 from brakeline.errors import BrakelineError
 from brakeline.ledger import roster
-from brakeline.pipeline import registry, submission
+from brakeline.pipeline import django_support, registry, submission
 from brakeline.tasks import publisher, station
 from brakeline.tasks.celery_app import app
 
@@ -55,6 +55,7 @@ class OneShot:
     def _serve(self, caller: int) -> NoReturn:
         code = 1
         try:
+            django_support.forget_inherited()  # before Celery's Django fix-up closes it all
             os.setsid()  # Ctrl-C is for the caller, who cancels the job
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)

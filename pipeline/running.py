@@ -1,6 +1,7 @@
 """Runs one claimed phase, and says what came of it."""
 
 import asyncio
+import errno
 import inspect
 import itertools
 import json
@@ -83,6 +84,23 @@ def _fan_out(fan: FanOut, job: JobRow, next_phase: str | None) -> FannedOut:
     return FannedOut(childrens_policy, children, next_phase, fan.partial, carry)
 
 
+def _is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM)
+
+
+def _free_locals(error: BaseException | None) -> None:
+    """A traceback keeps alive whatever filled the memory, and describing the error needs some of it."""
+    while error is not None:
+        entry = error.__traceback__
+        while entry is not None:
+            try:  # noqa: SIM105 - `suppress` would allocate
+                entry.tb_frame.clear()
+            except (RuntimeError, MemoryError):  # the frame is still running
+                pass
+            entry = entry.tb_next
+        error = error.__context__ if isinstance(error, MemoryError) else None
+
+
 def _describe(error: Any) -> str:
     if isinstance(error, SystemExit):
         return f"the phase called sys.exit({error.code!r})"
@@ -91,7 +109,10 @@ def _describe(error: Any) -> str:
     text = str(summary)
     if text and isinstance(error, Refuse | InvalidInput | Later | LedgerUnavailable | OutOfTime):
         return text
-    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+    text = f"{type(error).__name__}: {text}" if text else type(error).__name__
+    if _is_out_of_memory(error):
+        return f"the phase ran out of memory ({text}); hold less at a time, or give the worker more"
+    return text
 
 
 def trace(error: BaseException) -> str:
@@ -117,6 +138,8 @@ def _cause(error: BaseException) -> BaseException:
 
 
 def classify(raised: BaseException, phase: Phase) -> Verdict:
+    if isinstance(raised, MemoryError):
+        _free_locals(raised)
     error = _cause(raised)
     outcome = _outcome(error)
     if outcome == Outcome.DEFERRED:

@@ -1,11 +1,24 @@
 """Checks a payload against its pipeline's model: at submit, and again at the claim."""
 
 import json
+from collections import deque
+from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields, is_dataclass
+from functools import lru_cache
+from typing import Any, get_args
 
-from pydantic import BaseModel, ConfigDict, Secret, SecretBytes, SecretStr, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    Secret,
+    SecretBytes,
+    SecretStr,
+    ValidationError,
+    WrapSerializer,
+    model_validator,
+)
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from brakeline.errors import InvalidInput
@@ -63,8 +76,44 @@ def _refuse_secrets(pipeline: str, value: Any) -> None:
             _refuse_secrets(pipeline, inner)
 
 
+def _has_serializer(annotation: Any) -> bool:
+    return isinstance(annotation, PlainSerializer | WrapSerializer) or any(
+        map(_has_serializer, get_args(annotation))
+    )
+
+
+@lru_cache(maxsize=256)
+def _dumped_as_held(model: type[BaseModel]) -> list[str]:
+    """The fields that the model neither leaves out nor rewrites, and so cannot make smaller."""
+    own = model.__pydantic_decorators__
+    rewritten = {name for each in own.field_serializers.values() for name in each.info.fields}
+    return [
+        name
+        for name, field in model.model_fields.items()
+        if not (own.model_serializers or rewritten & {name, "*"} or field.exclude or field.exclude_if)
+        and not any(map(_has_serializer, (field.annotation, *field.metadata)))
+    ]
+
+
+def _contents(value: Any) -> Collection[Any]:
+    """What pydantic will write out for an object that `json` would refuse."""
+    if isinstance(value, BaseModel):
+        held = map(vars(value).get, _dumped_as_held(type(value)))
+        return [*held, *(value.model_extra or {}).values()]
+    if is_dataclass(value):
+        return [getattr(value, field.name, None) for field in fields(value)]
+    return value if isinstance(value, set | frozenset | deque) else ()
+
+
+def _check_could_fit(payload: Any) -> None:
+    """Before pydantic copies it, with every shared part as often as it occurs."""
+    storable.check_could_fit(payload, "the payload", storable.PAYLOAD_BYTES, _contents)
+
+
 def to_store(pipeline: str, model: type[BaseModel] | None, payload: Any, checking: Checking) -> str:
     """The JSON to keep: the model's dump, with defaults filled and values normalised, if that reads back."""
+    if model is not None or isinstance(payload, BaseModel):
+        _check_could_fit(payload)
     if payload is None:
         payload = {}
     elif isinstance(payload, BaseModel):
@@ -79,6 +128,7 @@ def to_store(pipeline: str, model: type[BaseModel] | None, payload: Any, checkin
     if model is None:
         return stored
     value = _validate(model, stored, checking, pipeline)
+    _check_could_fit(value)  # its defaults and validators may have added to it
     dumped = storable.to_json(_dump(value), "the payload", storable.PAYLOAD_BYTES)
     with suppress(InvalidInput):
         if vars(_validate(model, dumped, Checking(at_submit=False), pipeline)) == vars(value):

@@ -1,6 +1,6 @@
 import json
 from datetime import date
-from typing import Annotated
+from typing import Annotated, get_origin
 
 import pytest
 from pydantic import AfterValidator, Field, PlainSerializer, SecretStr, create_model
@@ -28,6 +28,20 @@ def test_a_valid_payload_reaches_the_phase_as_its_model_dumps_it(field, given, d
 def test_a_field_that_the_dump_leaves_out_is_still_stored():
     model = create_model("Payload", x=(str, Field("", exclude=True)))
     assert json.loads(to_store("p", model, {"x": "keep"}, Checking(at_submit=True))) == {"x": "keep"}
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        (str, Field(exclude=True)),
+        Annotated[str, PlainSerializer(len)],
+        list[Annotated[str, PlainSerializer(len)]],
+    ],
+)
+def test_a_large_field_that_the_model_leaves_out_or_shrinks_does_not_count(field):
+    large = "x" * 2**21
+    payload = create_model("Payload", x=field)(x=[large] if get_origin(field) is list else large)
+    assert len(to_store("p", None, payload, Checking(at_submit=True))) < 20
 
 
 Login = create_model("Login", x=list[SecretStr])

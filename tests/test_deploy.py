@@ -69,3 +69,8 @@ def test_each_service_runs_passes_its_health_check_and_stops(cluster, postgres):
     for service in standing:
         until(lambda service=service: is_healthy(service), f"{service['command']} to be healthy")
     assert [process.stop() for process in started] == [0] * len(started)
+
+
+def test_systemd_leaves_a_worker_running_when_one_phase_is_killed_for_memory():
+    unit = Path(__file__).parents[1] / "deploy/systemd/brakeline@.service"
+    assert "OOMPolicy=continue" in unit.read_text().splitlines()

@@ -193,7 +193,8 @@ def _load() -> Settings:
     from_environment = {name: value for name, value in os.environ.items() if value.strip()}
     lines = list(parse_stream(io.StringIO(text)))  # literally: a `$` in a token is a `$`
     for line in lines:
-        if line.error and (variable := re.search(rf"{PREFIX}\w*", line.original.string)):
+        variable = re.search(rf"{PREFIX}\w*", line.original.string)
+        if line.error and variable and not variable[0].startswith(_left_out):
             raise InvalidInput(f"cannot read the line of .env that sets {variable[0]}; check its quotes")
     from_file = {line.key: line.value for line in lines if line.key and not line.key.startswith(_left_out)}
     return parse(from_file | from_environment)

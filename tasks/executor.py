@@ -40,7 +40,6 @@ class Executor:
         self._variable = ctypes.create_string_buffer(128)
         self.log_tail = self._slot.log_tail
         signal.signal(INTERRUPT, self._interrupt)
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # so the receipt names the signal, not an exit code
 
     def _interrupt(self, *_: object) -> None:
         if self._in_phase and self._slot.stop:
@@ -58,6 +57,9 @@ class Executor:
     def run(self, run: Run, pipeline: Pipeline, phase: Phase, job: JobRow) -> Verdict:
         """Does not return if something of a failed run could go on. The watchdog then records it."""
         threads = threading.enumerate()
+        # Here, since billiard installs its own after this process's start-up. That one would look like
+        # the phase's own `sys.exit`.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         self._export(run.token)
         with self._slot.locked():
             reader, writer = self._station.output.open(run.token)

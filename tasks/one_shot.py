@@ -13,7 +13,7 @@ from brakeline import logs, settings
 from brakeline.errors import BrakelineError
 from brakeline.ledger import roster
 from brakeline.pipeline import django_support, registry, submission
-from brakeline.tasks import publisher, station
+from brakeline.tasks import station
 from brakeline.tasks.celery_app import app
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,10 @@ class OneShot:
         # What would stop the worker's start-up is raised here, where the caller can see it.
         for name in registry.everything():
             submission.policy_of(name)
-        publisher.check_login()
+        if not settings.settings().embedded:
+            from brakeline.tasks import redis_access  # here, since an embedded run needs no Redis client
+
+            redis_access.check()
         chosen = settings.settings()
         # Alive from now, so that no dispatcher takes its jobs for orphans while it starts.
         self.worker = station.describe(

@@ -103,12 +103,6 @@ def depths(lane: str) -> dict[int, int]:
             return dict(zip(PRIORITIES, pipe.execute(), strict=True))
 
 
-def check_login() -> None:
-    from brakeline.tasks import redis_access
-
-    redis_access.check()
-
-
 def drop_lane(lane: str) -> None:
     try:
         with _link.open() as channel:

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import brakeline
-from brakeline.ledger.connections import POOL_SIZE
+from brakeline.ledger.database import POOL_SIZE
 from brakeline.settings import Settings
 from tests.support.processes import free_port
 from tests.support.waiting import PATIENCE, until

@@ -64,7 +64,7 @@ def test_a_dot_env_value_is_literal_and_a_broken_line_is_refused(site):
 def test_a_scan_runs_no_code_that_the_scanned_folders_dot_env_names(site, git_repo):
     git_repo.write({".env": "BRAKELINE_IMPORTS=trap\n", "trap.py": "raise SystemExit(42)\n"})
     assert "ignored" not in site.cli("scan", cwd=git_repo.path).stderr
-    git_repo.commit({".env": "BRAKELINE_MODE=cluster\n"})
+    git_repo.commit({".env": 'BRAKELINE_MODE=cluster\nBRAKELINE_MACHINE="broken\n'})
     assert "its settings are ignored" in site.cli("scan", cwd=git_repo.path).stderr
 
 

@@ -73,7 +73,7 @@ def test_a_killed_caller_leaves_no_worker_and_its_job_is_resumed(site):
     until(lambda: processes_in(site.folder) == [])
     let_go("go")
     assert site.json("submit", "three", "--wait", "--id=x") == ["first", "second", "third"]
-    assert runs("x") == ["first", "x", "x-retry1", "third"]
+    assert runs("x") == ["first", "x", "x", "third"]  # its worker stopped in good order, at no cost
 
 
 def test_no_worker_is_brought_where_a_standing_one_serves_the_pipeline(site):

@@ -26,12 +26,13 @@ def query(statement="SELECT pg_backend_pid()"):
         return cursor.fetchone()[0]
 
 
-plain, awaiting, nested, caching, threads = (
-    brakeline.Pipeline(name, max_retries=0) for name in ("plain", "awaiting", "nested", "caching", "threads")
+blocking, awaiting, nested, caching, threads = (
+    brakeline.Pipeline(name, max_retries=0)
+    for name in ("blocking", "awaiting", "nested", "caching", "threads")
 )
 
 
-@plain.phase(timeout=20)
+@blocking.phase(timeout=20)
 def ask(ctx, data):
     return query(**data)
 
@@ -76,7 +77,7 @@ from shop.pipelines import shipping
 def test_the_transaction_and_its_connection_stay_the_callers(brakeline_home, run):
     Order.objects.create(item="kettle")
     mine = query()
-    assert run("plain").result not in (None, mine)
+    assert run("blocking").result not in (None, mine)
     assert (query(), Order.objects.count()) == (mine, 1)
 
 
@@ -174,7 +175,7 @@ def test_a_dropped_connection_fails_no_later_job(site, postgres, how, pool):
         return brakeline.submit(pipeline, payload).wait(PATIENCE)
 
     threads = ended("threads").result
-    for pipeline in ("awaiting", "nested", "plain"):
+    for pipeline in ("awaiting", "nested", "blocking"):
         assert ended(pipeline, statement="SELECT pg_terminate_backend(pg_backend_pid())").status == "failed"
         assert ended(pipeline).error is None
         sessions = f"pg_stat_activity WHERE datname = '{database['NAME']}'"
@@ -187,7 +188,7 @@ def test_a_connection_opened_by_an_import_is_not_shared_by_the_pool(site, postgr
     env = project(site, "configure", on_postgres(postgres))
     (site.folder / "eager.py").write_text("import phases\nopen('pid', 'w').write(str(phases.query()))")
     site.start_worker(imports="eager", env=env)
-    job = brakeline.submit("plain").wait(PATIENCE)
+    job = brakeline.submit("blocking").wait(PATIENCE)
     assert job.result not in (None, int((site.folder / "pid").read_text()))
 
 

@@ -14,6 +14,7 @@ from brakeline.ledger import creation, fingerprints, retention, reviews, scan_hi
 from brakeline.ledger.database import reading, transaction
 from brakeline.ledger.strikes import Board
 from brakeline.ledger.tables import engine, scan
+from brakeline.ledger.tables.engine import jobs
 from brakeline.pipeline.git.mirrors import mirror
 from brakeline.pipeline.review.github.polling import catch_up
 from brakeline.pipeline.upkeep.prune import weekly_round
@@ -68,6 +69,8 @@ def test_only_old_whole_ended_trees_go_and_a_dry_run_counts_the_same(ledger):
 def test_a_pruned_id_gets_no_new_budget_on_any_path(ledger):
     ledger.configure(imports=IMPORTS)
     failed("inv-7", error="a customer's name")
+    with transaction() as tx:
+        tx.execute(sa.update(jobs).values(pipeline="plain"))
     reviews.store("inv-7", "head", b"diff")
     prune(0)
     for job in (

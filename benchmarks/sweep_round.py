@@ -18,11 +18,11 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from brakeline.ledger import commands, items, strikes
-from brakeline.ledger.creation import NewJob, create_derived
+from brakeline import ledger, submission
+from brakeline.ledger import NewJob, create_derived, tables
 from brakeline.ledger.database import reading, transaction
-from brakeline.ledger.tables import engine, sweep
-from brakeline.pipeline import submission
+from brakeline.pipeline.verify import tables as verify_tables
+from brakeline.pipeline.verify.ledger import items, strikes
 from brakeline.pipeline.verify.sweep import one_round
 from tests.support.servers import Postgres, Redis
 from tests.support.site import open_site
@@ -56,16 +56,18 @@ def fill(held: int, strikes_of: Callable[[int], int]) -> None:
             )
         ]
         with transaction() as tx:
-            made = sa.insert(sweep.items).returning(sweep.items.c.id, sort_by_parameter_order=True)
+            made = sa.insert(verify_tables.items).returning(
+                verify_tables.items.c.id, sort_by_parameter_order=True
+            )
             ids = dict(zip(numbers, tx.execute(made, new_items).scalars(), strict=True))
             create_derived(tx, [NewJob(job_id, policy, "{}") for job_id in job_ids])
-            ended = sa.update(engine.jobs).where(engine.jobs.c.id.in_(job_ids))
+            ended = sa.update(tables.jobs).where(tables.jobs.c.id.in_(job_ids))
             tx.execute(ended.values(status="failed", reason="retries_exhausted", ended_at=now))
-            tx.execute(sa.insert(engine.receipts), receipts)
+            tx.execute(sa.insert(tables.receipts), receipts)
             rows = [
                 {"job_id": job, "item_id": ids[n], "series": 1, "commit": COMMIT} for job, n in checks.items()
             ]
-            tx.execute(sa.insert(sweep.checks), rows)
+            tx.execute(sa.insert(verify_tables.checks), rows)
     items.mark_done(strikes.Board(), "free", "repo", COMMIT)
 
 
@@ -90,22 +92,26 @@ def time_round(held: int) -> tuple[float, int]:
         seconds = time.perf_counter() - began
     assert list(started.checks.values()) == ["free"], started
     assert started.counts["cooldown"] + started.counts["gave_up"] == held, started
-    commands.cancel(*started.checks)
+    ledger.cancel(*started.checks)
     items.release(strikes.Board(), key="free")
     return seconds, len(queries)
 
 
 def time_peer() -> float:
     setbacks = (
-        sa.select(sa.func.count(), sa.func.max(engine.receipts.c.finished_at))
-        .join(sweep.checks, sweep.checks.c.job_id == engine.receipts.c.job_id)
-        .where(sweep.checks.c.item_id == sa.bindparam("item"), engine.receipts.c.outcome != "ok")
+        sa.select(sa.func.count(), sa.func.max(tables.receipts.c.finished_at))
+        .join(verify_tables.checks, verify_tables.checks.c.job_id == tables.receipts.c.job_id)
+        .where(verify_tables.checks.c.item_id == sa.bindparam("item"), tables.receipts.c.outcome != "ok")
     )
     with transaction() as tx:
         tx.execute(sa.text("ANALYZE"))  # the round has had no statistics; the peer is hopeless without them
     began = time.perf_counter()
     with reading() as tx:
-        for item in tx.execute(sa.select(sweep.items.c.id).order_by(sweep.items.c.done_at)).scalars().all():
+        for item in (
+            tx.execute(sa.select(verify_tables.items.c.id).order_by(verify_tables.items.c.done_at))
+            .scalars()
+            .all()
+        ):
             tx.execute(setbacks, {"item": item}).one()
     return time.perf_counter() - began
 
@@ -123,14 +129,14 @@ def main() -> None:
         stack.callback((postgres := Postgres(durable=True)).remove)
         stack.callback((redis := Redis(folder)).teardown)
         cases = [("mixed", 10), *((name, options.items) for name in BOARDS)]
-        for ledger, servers in (("SQLite", ()), ("PostgreSQL", (postgres, redis))):
+        for database, servers in (("SQLite", ()), ("PostgreSQL", (postgres, redis))):
             for name, size in cases:
                 with open_site(Path(tempfile.mkdtemp(dir=folder)), *servers):
                     fill(size - 1, BOARDS[name])
                     times, queries = zip(*(time_round(size - 1) for _ in range(options.rounds)), strict=True)
                     median, peer = statistics.median(times), time_peer()
                 cells = f"{median:.3f} | {max(times):.3f} | {max(queries)} | {peer:.3f} | {peer / median:.1f}"
-                print(f"| {ledger} | {name} | {size:,} | {cells} | {os.getloadavg()[0]:.1f} |", flush=True)
+                print(f"| {database} | {name} | {size:,} | {cells} | {os.getloadavg()[0]:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

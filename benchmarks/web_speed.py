@@ -26,13 +26,15 @@ import sqlalchemy as sa
 
 import brakeline
 from brakeline.api import retention
+from brakeline.core.policy import Policy
+from brakeline.ledger import tables
 from brakeline.ledger.database import transaction
-from brakeline.ledger.policy import Policy
-from brakeline.ledger.tables import engine, operations, sweep
-from brakeline.pipeline.repository import Repository
+from brakeline.pipeline.repos.repository import Repository
 from brakeline.pipeline.review.change import Change
 from brakeline.pipeline.review.diff import FileDiff
 from brakeline.pipeline.review.options import Config
+from brakeline.pipeline.scan import tables as scan_tables
+from brakeline.pipeline.verify import tables as verify_tables
 from tests.support.processes import free_port
 from tests.support.servers import Postgres, Redis
 from tests.support.site import open_site
@@ -85,7 +87,7 @@ def job_rows(count: int, days: float) -> Iterator[dict]:
             else f"pipeline-{number % 8}"
         )
         status = "failed" if number % 10 == 7 or number == 1 or pipeline == "verify" else "succeeded"
-        row = {"id": f"job-{number}", "root_id": f"job-{number}", "parent_id": None, "depth": 0, "step": 9}
+        row = {"id": f"job-{number}", "root_id": f"job-{number}", "parent_id": None, "depth": 0, "version": 9}
         row |= {"pipeline": pipeline, "policy": Policy(pipeline, "first", pipeline, 2, 60, 86_400).stored}
         row |= {
             "phase": "last",
@@ -132,15 +134,16 @@ def fill(count: int, days: float) -> None:
             for step in range(RECEIPTS)
         ]
         with transaction() as tx:
-            tx.execute(sa.insert(engine.jobs), some)
-            tx.execute(sa.insert(engine.receipts), runs)
+            tx.execute(sa.insert(tables.jobs), some)
+            tx.execute(sa.insert(tables.receipts), runs)
     for number in range(50):
         brakeline.add_repo(f"repo-{number}", f"https://github.com/acme/repo-{number}.git")
     board = {"board": "main", "repo": "repo-1", "commit": COMMIT, "series": 1, "done_at": now}
     figures = {"scope": "usual", "commit": COMMIT, "files": 900, "lines": 90_000}
     with transaction() as tx:
         tx.execute(
-            sa.insert(sweep.items), [board | {"id": n, "key": f"item-{n}"} for n in range(CHECKS // 2)]
+            sa.insert(verify_tables.items),
+            [board | {"id": n, "key": f"item-{n}"} for n in range(CHECKS // 2)],
         )
         # Half of the items have three strikes, and half have one.
         owners = [n for n in range(CHECKS // 2) for _ in range(1 + 2 * (n % 2))]
@@ -148,7 +151,7 @@ def fill(count: int, days: float) -> None:
             {"job_id": f"job-{100 + at}", "item_id": n, "series": 1, "commit": COMMIT}
             for at, n in enumerate(owners)
         ]
-        tx.execute(sa.insert(sweep.checks), checks)
+        tx.execute(sa.insert(verify_tables.checks), checks)
         scans = [
             figures
             | {
@@ -160,7 +163,7 @@ def fill(count: int, days: float) -> None:
             for repo in range(50)
             for day in range(400)
         ]
-        tx.execute(sa.insert(operations.scans), scans)
+        tx.execute(sa.insert(scan_tables.scans), scans)
     patch = "@@ -0,0 +1,100 @@\n" + "+    total += row.amount * row.rate - row.discount\n" * 100
     files = [FileDiff(f"src/{n}.py", f"src/{n}.py", "added", patch) for n in range(200)]
     Change(Repository.named("repo-1"), COMMIT, COMMIT, COMMIT, Config(), files).store("job-1")

@@ -55,6 +55,8 @@ def parse(url: str) -> BrokerUrl:
         servers.append(found[1])
         options |= dict(parse_qsl(found[7] or "", keep_blank_values=True))
     known = (*_TLS, *(_SENTINEL if has_sentinels else ()), *_KOMBU)
+    if not all(map(str.isidentifier, options)):  # not quoted: it may be the rest of a password
+        raise InvalidInput(f"{_VARIABLE} has an option that is no name; percent-encode a ? in a password")
     if unknown := [name for name in options if name not in known]:
         raise InvalidInput(
             f"{_VARIABLE} has the unknown option {unknown[0]!r}; the known ones are: {', '.join(known)}"

@@ -5,7 +5,7 @@ from contextlib import suppress
 from urllib.parse import unquote
 
 from brakeline.errors import InvalidInput
-from brakeline.settings import settings
+from brakeline.settings import secrets
 
 MASK = "***"
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)([^\s/]{1,4096})@")
@@ -18,7 +18,7 @@ _SHORTEST = 6
 def _secrets() -> list[str]:
     found = []
     with suppress(InvalidInput):  # broken settings must still be reportable
-        for secret in settings().secrets():
+        for secret in secrets():
             if "://" not in secret:
                 found.append(secret)
             else:

@@ -1,157 +1,113 @@
-"""The `BRAKELINE_…` settings, read here and nowhere else."""
+"""The `BRAKELINE_…` settings: the engine's, and the base of each plugin's."""
 
-from __future__ import annotations
-
-import dataclasses
 import difflib
 import io
 import logging
 import os
 import re
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Self, get_origin
 
 import platformdirs
+import pydantic_settings
 import webencodings
 from dotenv.parser import parse_stream
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator
 
 from brakeline import broker_url
 from brakeline.errors import InvalidInput
+from brakeline.plugins import Plugins, installed
+from brakeline.tasks.compat import raw_environment
 
 log = logging.getLogger(__name__)
 
 PREFIX = "BRAKELINE_"
-_CREDENTIAL = "CREDENTIAL_"
-_SECRET_NAME = re.compile("AUTH|CREDENTIAL|KEY|PASS|SECRET|TOKEN", re.IGNORECASE)
-_LARGEST = 2**31 - 1
-_FLAGS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
+
+Whole = Annotated[int, Field(ge=0, lt=2**31)]
+Count = Annotated[int, Field(ge=1, lt=2**31)]
+Secret = Annotated[str | None, Field(repr=False)]
+_ANY_CASE = BeforeValidator(lambda text: text and text.lower())
 
 
-@dataclass(frozen=True)
-class Credential:
-    """What a worker holds to reach a private repository."""
+class BaseSettings(pydantic_settings.BaseSettings):
+    """One field a variable. A tuple is comma-separated, and a field with `repr=False` is a secret."""
 
-    token: str | None = field(repr=False)
-    username: str | None
-    ssh_key: Path | None
+    model_config = pydantic_settings.SettingsConfigDict(env_prefix=PREFIX, frozen=True, enable_decoding=False)
+
+    @classmethod
+    def current(cls) -> Self:
+        return _in_force()[cls]  # type: ignore[return-value]
+
+    @classmethod
+    def settings_customise_sources(cls, settings_cls: Any, *_: Any, **sources: Any) -> tuple[Any, ...]:
+        # The library's own reader of `.env` would expand a `$` in a token.
+        sources["env_settings"].env_vars = {name.lower(): text for name, text in _variables().items()}
+        return (sources["env_settings"],)
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _read(cls, text: Any, parse: Any, info: Any) -> Any:
+        field = cls.model_fields[info.field_name]
+        if get_origin(field.annotation) is tuple and isinstance(text, str):
+            text = [part.strip() for part in text.split(",") if part.strip()]
+        try:
+            return parse(text)
+        except ValidationError as error:
+            if field.annotation is not int or field.is_required():
+                raise
+            variable, why = PREFIX + info.field_name.upper(), error.errors()[0]["msg"]
+            log.warning("%s is %r: %s; keeping %d", variable, text, why, field.default)
+            return field.default
+
+    def secrets(self) -> list[str]:
+        """The values that must reach no log or receipt."""
+        hidden = (getattr(self, name) for name, field in type(self).model_fields.items() if not field.repr)
+        return [value for value in hidden if isinstance(value, str)]
 
 
-def _number(default: int, least: int = 1) -> int:
-    return field(default=default, metadata={"least": least})
-
-
-def _one_of(*names: str) -> str:
-    return field(default=names[0], metadata={"names": names})
-
-
-def _secret() -> str | None:
-    return field(default=None, repr=False)
-
-
-@dataclass(frozen=True, eq=False)
-class Settings:
-    """One field a variable. The type of a field's default says how its text is read."""
-
-    home: Path = field(default_factory=lambda: platformdirs.user_data_path("brakeline"))
-    database_url: str | None = _secret()
-    database_timeout_seconds: int = _number(10)
-    broker_url: str | None = _secret()
-    mode: str = _one_of("auto", "cluster")
-    machine: str = field(default_factory=socket.gethostname)
+class Settings(BaseSettings):
+    home: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] = Field(
+        default_factory=lambda: platformdirs.user_data_path("brakeline")
+    )
+    database_url: Secret = None
+    database_timeout_seconds: Count = 10
+    broker_url: Secret = None
+    mode: Annotated[Literal["auto", "cluster"], _ANY_CASE] = "auto"
+    machine: str = Field(default_factory=socket.gethostname)
     imports: tuple[str, ...] = ()
-    worker_concurrency: int = _number(4)
-    shutdown_seconds: int = _number(300)
-    lease_seconds: int = _number(20)
-    log_format: str = _one_of("text", "json")
-    log_level: str | None = field(default=None, metadata={"names": ("debug", "info", "warning", "error")})
-    flower_auth: str | None = _secret()
+    plugins: tuple[str, ...] = ()
+    worker_concurrency: Count = 4
+    shutdown_seconds: Count = 300
+    lease_seconds: Count = 20
+    log_format: Annotated[Literal["text", "json"], _ANY_CASE] = "text"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"] | None, _ANY_CASE] = None
+    flower_auth: Secret = None
     start_api: bool = True
     start_worker: bool = True
-    api_token: str | None = _secret()
-    github_webhook_secret: str | None = _secret()
-    github_url: str = "https://api.github.com"
-    github_token: str | None = _secret()
-    github_app_id: str | None = None
-    github_app_key: str | None = _secret()
-    github_mention: str = "brakeline"
-    github_poll_seconds: int = _number(600, least=0)
-    model_url: str | None = None
-    model_api_key: str | None = _secret()
-    models: tuple[str, ...] = ()
-    model_token_budget: int = _number(400_000)
-    model_batch_tokens: int = _number(8_000, least=200)
-    model_reply_tokens: int = _number(4_000, least=50)
-    model_timeout_seconds: int = _number(300)
-    sweep_seconds: int = _number(180)
-    sweep_cooldown_seconds: int = _number(1800, least=0)
-    sweep_checks_per_round: int = _number(1)
-    sweep_max_running: int = _number(2)
-    verify_env: tuple[str, ...] = ()
-    verify_sandbox_paths: tuple[str, ...] = ()
-    scan_cache_mb: int = _number(1024)
-    scan_nightly_max: int = _number(50)
-    api_rate: int = _number(100)
+    api_token: Secret = None
+    api_rate: Count = 100
     public_url: str | None = None
     flower_url: str | None = None
-    alert_urls: str | None = _secret()
-    alert_seconds: int = _number(15)
-    alert_impact: int = _number(500)
-    deadman_url: str | None = _secret()
-    retention_days: int = _number(90)
-    credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
+    alert_urls: Secret = None
+    alert_seconds: Count = 15
+    retention_days: Count = 90
+
+    # Caches key on one reading of the settings, which includes the plugins'.
+    __hash__ = object.__hash__
+    __eq__ = object.__eq__
 
     @property
     def embedded(self) -> bool:
         return self.database_url is None
 
-    def credential(self, name: str) -> Credential:
-        key = re.sub(r"[^A-Z0-9]", "_", name.upper())
-        token, username, ssh_key = (self.credentials.get(key + end) for end in ("", "_USERNAME", "_SSH_KEY"))
-        if token is None and ssh_key is None:
-            variable = PREFIX + _CREDENTIAL + key
-            held = sorted({re.sub(r"_(USERNAME|SSH_KEY)$", "", each).lower() for each in self.credentials})
-            raise InvalidInput(
-                f"this machine holds no credential named {name!r} (it holds: {', '.join(held) or 'none'}); "
-                f"set {variable} to a token, or {variable}_SSH_KEY to a key file"
-            )
-        return Credential(token, username, Path(ssh_key).expanduser() if ssh_key else None)
-
-    def secrets(self) -> list[str]:
-        """The values that must reach no log or receipt."""
-        values = [getattr(self, each.name) for each in _FIELDS.values() if not each.repr]
-        values += [v for k, v in self.credentials.items() if not k.endswith(("_USERNAME", "_SSH_KEY"))]
-        values += [os.environ.get(name) for name in self.verify_env if _SECRET_NAME.search(name)]
-        return [value for value in values if value]
-
-
-_FIELDS = {each.name.upper(): each for each in dataclasses.fields(Settings) if each.name != "credentials"}
-
-
-def _read(variable: str, text: str, default: Any, rules: Mapping[str, Any]) -> Any:
-    if isinstance(default, bool):
-        if text.lower() not in _FLAGS:
-            raise InvalidInput(f"{variable} is {text!r}; use one of: {', '.join(_FLAGS)}")
-        return _FLAGS[text.lower()]
-    if isinstance(default, int):
-        if re.fullmatch(r"[0-9]{1,10}", text) and rules["least"] <= int(text) <= _LARGEST:
-            return int(text)
-        log.warning(
-            "%s is %r, not a whole number from %d up; keeping %d", variable, text, rules["least"], default
-        )
-        return default
-    if isinstance(default, tuple):
-        return tuple(part.strip() for part in text.split(",") if part.strip())
-    if isinstance(default, Path):
-        return Path(text).expanduser().absolute()
-    if "names" in rules:
-        if text.lower() not in rules["names"]:
-            raise InvalidInput(f"{variable} is {text!r}; use one of: {', '.join(rules['names'])}")
-        return text.lower()
-    return text
+    @cached_property
+    def loaded_plugins(self) -> Plugins:
+        chosen = [name for name in self.plugins if name != "none"]
+        return installed().only(chosen if self.plugins else list(installed()))
 
 
 def _check_servers(found: Settings) -> None:
@@ -168,36 +124,49 @@ def _check_servers(found: Settings) -> None:
         broker_url.parse(found.broker_url)
 
 
-def parse(variables: Mapping[str, str | None]) -> Settings:
-    defaults = Settings()
-    values: dict[str, Any] = {"credentials": {}}
-    for variable, raw in variables.items():
-        name, text = variable.removeprefix(PREFIX), (raw or "").strip()
-        if name == variable or not text:
-            continue
-        if name.startswith(_CREDENTIAL):
-            values["credentials"][name.removeprefix(_CREDENTIAL)] = text
-        elif known := _FIELDS.get(name):
-            values[known.name] = _read(variable, text, getattr(defaults, known.name), known.metadata)
-        # Platforms add variables of their own under a service's name, so only a likely typo is named.
-        elif close := difflib.get_close_matches(name, _FIELDS, n=1, cutoff=0.8):
-            log.warning("%s is not a setting; did you mean %s%s?", variable, PREFIX, close[0])
-    found = Settings(**values)
-    _check_servers(found)
-    return found
-
-
-def _load() -> Settings:
+def _variables() -> dict[str, str]:
+    """Those that are set. The environment wins over `.env`, and blank means unset."""
     path = Path(".env")
     text = webencodings.decode(path.read_bytes(), "utf-8")[0] if path.is_file() else ""
-    from_environment = {name: value for name, value in os.environ.items() if value.strip()}
-    lines = list(parse_stream(io.StringIO(text)))  # literally: a `$` in a token is a `$`
+    lines = list(parse_stream(io.StringIO(text)))
     for line in lines:
         variable = re.search(rf"{PREFIX}\w*", line.original.string)
         if line.error and variable and not variable[0].startswith(_left_out):
             raise InvalidInput(f"cannot read the line of .env that sets {variable[0]}; check its quotes")
     from_file = {line.key: line.value for line in lines if line.key and not line.key.startswith(_left_out)}
-    return parse(from_file | from_environment)
+    return {
+        name: value.strip()
+        for name, value in [*from_file.items(), *os.environ.items()]
+        if name.startswith(PREFIX) and name.isupper() and value and value.strip()
+    }
+
+
+def every_kind() -> list[type[BaseSettings]]:
+    """Those of a plugin that is not loaded too, so that its secrets are still masked."""
+    return [Settings, *installed().hooks("settings", "Settings")]
+
+
+def _build(kind: type[BaseSettings]) -> BaseSettings:
+    try:
+        return kind()
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = str(first["loc"][0]) if first["loc"] else ""
+        is_shown = first["type"] != "missing" and name in kind.model_fields and kind.model_fields[name].repr
+        given = f" is {first['input']!r}" if is_shown else ""
+        raise InvalidInput(f"{PREFIX}{name.upper() or '…'}{given}: {first['msg']}") from None
+
+
+def _load() -> dict[type, BaseSettings]:
+    known = [name.upper() for kind in every_kind() for name in kind.model_fields]
+    for name in (variable.removeprefix(PREFIX) for variable in _variables()):
+        # Platforms add variables of their own under a service's name, so only a likely typo is named.
+        close = [] if name in known else difflib.get_close_matches(name, known, n=1, cutoff=0.8)
+        if close and not name.startswith(f"{close[0]}_"):
+            log.warning("%s%s is not a setting; did you mean %s%s?", PREFIX, name, PREFIX, close[0])
+    found: dict[type, Any] = {kind: _build(kind) for kind in every_kind()}
+    _check_servers(found[Settings])
+    return found
 
 
 def leave_out_of_dotenv(start: str) -> None:
@@ -206,29 +175,44 @@ def leave_out_of_dotenv(start: str) -> None:
     _left_out, _loaded = (*_left_out, PREFIX + start), None
 
 
-_loaded: tuple[object, dict[str, str], Settings] | None = None
-_pinned: Settings | None = None
+_loaded: tuple[object, dict[str, str], dict[type, BaseSettings]] | None = None
+_pinned: dict[type, BaseSettings] | None = None
 _left_out: tuple[str, ...] = ()
 
 
-def settings() -> Settings:
-    """The settings in force. They follow the environment, so a test can point one process at a new home."""
+def _in_force() -> dict[type, BaseSettings]:
+    """They follow the environment, so a test can point one process at a new home."""
     global _loaded
     if _pinned is not None:
         return _pinned
-    environment = os.environ._data  # type: ignore[attr-defined]  # a hundred times cheaper to compare
-    if _loaded is None or _loaded[0] != environment:
+    if _loaded is None or _loaded[0] != raw_environment():
         ours = {name: value for name, value in os.environ.items() if name.startswith(PREFIX)}
-        _loaded = dict(environment), ours, _loaded[2] if _loaded and _loaded[1] == ours else _load()
+        _loaded = dict(raw_environment()), ours, _loaded[2] if _loaded and _loaded[1] == ours else _load()
     return _loaded[2]
+
+
+settings = Settings.current
+
+
+def loaded_plugins() -> Plugins:
+    return settings().loaded_plugins
+
+
+def require_plugin(name: str) -> None:
+    if name not in loaded_plugins():
+        raise InvalidInput(f"this needs the plugin {name!r}, which BRAKELINE_PLUGINS leaves out")
+
+
+def secrets() -> list[str]:
+    return [secret for each in _in_force().values() for secret in each.secrets() if secret]
 
 
 @contextmanager
 def isolated(home: Path) -> Iterator[None]:
     """Use an embedded installation in `home`, with the other settings as they are."""
     global _pinned
-    before = _pinned
-    _pinned = dataclasses.replace(settings(), home=home, database_url=None, broker_url=None, mode="auto")
+    before, embedded = _pinned, {"home": home, "database_url": None, "broker_url": None, "mode": "auto"}
+    _pinned = _in_force() | {Settings: settings().model_copy(update=embedded)}
     try:
         yield
     finally:
@@ -238,5 +222,5 @@ def isolated(home: Path) -> Iterator[None]:
 def pin() -> Settings:
     """Fix this process's settings, so that a phase that changes the environment cannot move its worker."""
     global _pinned
-    _pinned = settings()
-    return _pinned
+    _pinned = _in_force()
+    return settings()

@@ -23,14 +23,14 @@ class Removal(NamedTuple):
     """A drill's name, or a test's id."""
 
 
-BRAKES = "brakeline/ledger/brakes.py"
+BRAKES = "brakeline/core/brakes.py"
 RUNS = "tests/ledger/test_runs.py::"
 WORKERS = "tests/faults/test_workers.py::"
 REMOVALS = {
     "retry cap": Removal(BRAKES, "if attempt >= cap:", "if False:", "retry_cap"),
     "circuit breaker": Removal(BRAKES, "if attempt >= BREAKER:", "if False:", "circuit_breaker"),
     "original id": Removal(
-        "brakeline/ledger/ids.py", "if not (found and", "if True or not (found and", "nested_id"
+        "brakeline/core/ids.py", "if not (found and", "if True or not (found and", "nested_id"
     ),
     "counting crashes": Removal(
         "brakeline/ledger/settling.py",
@@ -38,23 +38,27 @@ REMOVALS = {
         '"attempt": job.attempt + (verdict.outcome != Outcome.CRASHED),',
         "killed_process",
     ),
-    "time limit": Removal("tasks/watchdog.py", "if run.age > run.timeout:", "if False:", "timeout"),
+    "time limit": Removal(
+        "tasks/supervision/watchdog.py", "if run.age > run.timeout:", "if False:", "timeout"
+    ),
     "max_waits": Removal(
         "brakeline/ledger/settling.py", "job.waits >= verdict.max_waits", "False", "endless_waiting"
     ),
-    "re-sending": Removal("tasks/dispatcher.py", "backlog.unpublish(lost)", "0", "lost_message"),
-    "cancel": Removal("tasks/watchdog.py", "if run.token in self.lost_tokens:", "if False:", "cancel"),
+    "re-sending": Removal("brakeline/maintenance/resender.py", "ledger.unpublish(lost)", "0", "lost_message"),
+    "cancel": Removal(
+        "tasks/supervision/watchdog.py", "if run.token in self.lost_tokens:", "if False:", "cancel"
+    ),
     "three strikes": Removal(
-        "brakeline/ledger/strikes.py", "(count >= LIMIT,", "(count < 0,", "three_strikes"
+        "pipeline/verify/ledger/strikes.py", "(count >= LIMIT,", "(count < 0,", "three_strikes"
     ),
     "counting refusals": Removal(
-        "brakeline/ledger/strikes.py",
+        "pipeline/verify/ledger/strikes.py",
         "receipts.c.outcome != Outcome.CANCELLED",
         "receipts.c.outcome.not_in([Outcome.CANCELLED, Outcome.REFUSED])",
         "three_strikes",
     ),
     "stepping over": Removal(
-        "brakeline/ledger/rounds.py",
+        "pipeline/verify/ledger/rounds.py",
         "in waiting if hold is None]",
         "in waiting[:1] if hold is None]",
         "held_item_stepped_over",
@@ -67,8 +71,8 @@ REMOVALS = {
     ),
     "stale message": Removal(
         "brakeline/ledger/claims.py",
-        'jobs.c.step == bindparam("at_step")',
-        'jobs.c.step >= bindparam("at_step")',
+        'jobs.c.version == bindparam("at_version")',
+        'jobs.c.version >= bindparam("at_version")',
         RUNS + "test_a_stale_message_fails_its_claim",
     ),
     "limit": Removal(
@@ -78,25 +82,25 @@ REMOVALS = {
         RUNS + "test_a_limit_is_enforced_in_the_claim_without_a_race",
     ),
     "reaping only after steady contact": Removal(
-        "tasks/lease_keeper.py",
+        "tasks/supervision/lease_keeper.py",
         "return self._last - self._since >= self._lease and",
         "return",
-        "tests/tasks/test_contact.py",
+        "tests/tasks/test_connectivity.py",
     ),
     "expiry": Removal(
-        "brakeline/ledger/backlog.py",
-        "            _expire(group, expires)",
-        "            pass",
+        "brakeline/maintenance/rescuer.py",
+        "ledger.expire(group, expires)",
+        "pass",
         WORKERS + "test_a_rolling_deploy_costs_no_attempt_and_a_job_whose_phase_is_gone_expires",
     ),
     "expiry despite a crashing worker": Removal(
-        "brakeline/ledger/roster.py",
+        "brakeline/ledger/worker_registry.py",
         "> 1.5 * lease",
         "> 0",
         WORKERS + "test_a_worker_that_is_restarted_after_every_crash_does_not_keep_a_job_from_expiring",
     ),
     "a finished phase stays finished": Removal(
-        "pipeline/running.py",
+        "brakeline/execution.py",
         "and queries.has_finished(job.id, job.phase):",
         "and False:",
         WORKERS + "test_two_versions_with_their_phases_in_different_orders_cannot_pass_a_job_to_and_fro",
@@ -108,9 +112,9 @@ REMOVALS = {
         RUNS + "test_nothing_under_a_follow_up_has_one_of_its_own",
     ),
     "fan-out width": Removal(
-        "pipeline/running.py",
-        "if len(given) > storable.FAN_WIDTH:",
-        "if given[storable.FAN_WIDTH :] and given.clear():",
+        "brakeline/execution.py",
+        "if len(given) > serialization.FAN_WIDTH:",
+        "if given[serialization.FAN_WIDTH :] and given.clear():",
         "tests/tasks/test_fan_out.py::test_depth_and_width_have_limits",
     ),
     "restarts of `up`": Removal(

@@ -10,11 +10,12 @@ from celery.app.log import Logging
 from celery.backends.base import DisabledBackend
 
 from brakeline import beat_schedule, broker_url
-from brakeline.ledger.messages import HOUSEKEEPING_LANE
+from brakeline.core.messages import HOUSEKEEPING_QUEUE
 from brakeline.settings import Settings, settings
 
 PRIORITIES = range(10)
-FILE_TRANSPORT = "brakeline.tasks.file_broker:Transport"
+TICK = {"from_beat": True}
+FILE_TRANSPORT = "brakeline.tasks.brokers.folder_transport:Transport"
 
 
 class _Connection(kombu.Connection):
@@ -61,7 +62,7 @@ class App(Celery):
 
     @cached_property
     def Worker(self) -> Any:
-        return self.subclass_with_self("brakeline.tasks.worker:Worker")
+        return self.subclass_with_self("brakeline.tasks.worker.main:Worker")
 
 
 def _broker(chosen: Settings) -> dict[str, Any]:
@@ -96,15 +97,15 @@ def _configuration(chosen: Settings) -> dict[str, Any]:
         "task_serializer": "json",
         "task_ignore_result": True,
         "task_acks_late": False,
-        "task_default_queue": HOUSEKEEPING_LANE,
+        "task_default_queue": HOUSEKEEPING_QUEUE,
         "control_exchange": "brakeline",
         "event_exchange": "brakeline.events",
         "event_queue_prefix": "brakeline.events",
         "broker_connection_retry_on_startup": True,
         "broker_connection_max_retries": None,
         "broker_channel_error_retry": True,
-        "worker_pool": "brakeline.tasks.pool:Pool",
-        "worker_consumer": "brakeline.tasks.consumer:Consumer",
+        "worker_pool": "brakeline.tasks.worker.pool:Pool",
+        "worker_consumer": "brakeline.tasks.worker.consumer:Consumer",
         "worker_concurrency": chosen.worker_concurrency,
         "worker_prefetch_multiplier": 1,
         # A rate-limited worker would hoard the whole queue, and the dispatcher would send it again for ever.
@@ -117,7 +118,12 @@ def _configuration(chosen: Settings) -> dict[str, Any]:
         "worker_redirect_stdouts": False,
         "beat_scheduler": "celery.beat:Scheduler",  # keeps no file: the ledger remembers the last round
         "beat_schedule": {
-            entry.name: {"task": entry.task, "schedule": entry.tick_seconds, "last_run_at": long_ago}
+            entry.name: {
+                "task": entry.task,
+                "schedule": entry.tick_seconds,
+                "last_run_at": long_ago,
+                "kwargs": TICK,
+            }
             for entry in beat_schedule.entries()
         },
     }

@@ -1,12 +1,11 @@
 """The manual's snippets run, its links lead somewhere, and it names every setting and real tests."""
 
-import dataclasses
 import re
 from pathlib import Path
 
 import pytest
 
-from brakeline.settings import Settings
+from brakeline.settings import every_kind
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("deploy/*.md")]
@@ -49,7 +48,7 @@ def test_the_readme_lists_every_page():
 
 
 def test_every_setting_is_documented():
-    names = {field.name.upper() for field in dataclasses.fields(Settings)} - {"CREDENTIALS"}
+    names = {name.upper() for kind in every_kind() for name in kind.model_fields} - {"CREDENTIAL"}
     assert names - set(re.findall(r"`([A-Z_]+)`", (ROOT / "docs/settings.md").read_text())) == set()
 
 

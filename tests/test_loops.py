@@ -14,21 +14,23 @@ import sqlalchemy as sa
 import brakeline
 from brakeline import beat_schedule
 from brakeline.api import jobs as api_jobs
-from brakeline.api.repos import add_repo
 from brakeline.cli import supervisor
+from brakeline.core.states import Outcome
+from brakeline.core.verdicts import Failed, Finished
 from brakeline.errors import LedgerUnavailable
-from brakeline.ledger import alerts, queries, roster, ticks
+from brakeline.ledger import alerts, queries, ticks, worker_registry
 from brakeline.ledger.database import reading, transaction
-from brakeline.ledger.settling import Failed, Finished, settle
-from brakeline.ledger.tables.engine import jobs
-from brakeline.ledger.words import Outcome
-from brakeline.pipeline.git.command import GitFailed
-from brakeline.pipeline.git.mirrors import mirror
+from brakeline.ledger.settling import settle
+from brakeline.ledger.tables import jobs
+from brakeline.pipeline.repos.api import add_repo
+from brakeline.pipeline.repos.git.command import GitFailed
+from brakeline.pipeline.repos.mirrors import mirror
 from brakeline.pipeline.review.github import polling
 from brakeline.pipeline.review.github.jobs import start_poll
 from brakeline.pipeline.scan import limits, nightly, syntax
 from brakeline.pipeline.scan.languages import BY_NAME
-from brakeline.tasks import housekeeping, patience
+from brakeline.tasks import outage_retry
+from brakeline.tasks.supervision import housekeeping
 from tests.ledger.steps import claim, submit
 from tests.pipeline.review.driving import register
 from tests.pipeline.review.github_stand_in import GitHub
@@ -105,7 +107,7 @@ def test_the_poll_works_through_a_backlog_a_few_at_a_time_and_then_starts_nothin
 def test_a_round_that_fails_is_tried_three_times_and_then_once_a_tick_until_one_succeeds(site, monkeypatch):
     [entry] = [each for each in beat_schedule.entries() if each.name == "forget_dead_workers"]
     with monkeypatch.context() as patch:
-        patch.setattr(roster, "forget_dead", lambda: 1 / 0)
+        patch.setattr(worker_registry, "forget_dead", lambda: 1 / 0)
         for again in ([entry.name], [entry.name], [], []):
             with pytest.raises(housekeeping.RoundFailed, match="ZeroDivisionError"):
                 housekeeping.tick(entry, "w")
@@ -129,9 +131,9 @@ def outage(site):
 
 def test_a_worker_stops_waiting_for_a_ledger_that_stays_away(site, outage, monkeypatch):
     site.configure(lease_seconds=1)
-    monkeypatch.setattr(patience, "_LEASES", 1)
+    monkeypatch.setattr(outage_retry, "_LEASES", 1)
     with pytest.raises(LedgerUnavailable):
-        patience.through_outage(outage)
+        outage_retry.retry_in_outage(outage)
     assert outage.tries > 1
 
 
@@ -162,7 +164,7 @@ import os, signal
 from brakeline.tasks import one_shot
 
 one_shot._STOP_SECONDS = 0.2
-worker = one_shot.OneShot()
+worker = one_shot.TemporaryWorker()
 worker.start()
 print(worker._pid)
 os.kill(worker._pid, signal.SIGSTOP)
@@ -186,7 +188,7 @@ brakeline.run(dying)
 
 
 def test_a_one_shot_worker_that_dies_is_not_replaced(site, python):
-    assert "the one-shot worker stopped" in site.call([python, "-c", DYING], code=1).stderr
+    assert "the temporary worker stopped" in site.call([python, "-c", DYING], code=1).stderr
     assert len(brakeline.list_jobs(pipeline="dying")[0].receipts) == 1
 
 
@@ -201,7 +203,7 @@ def test_a_one_shot_worker_leaves_no_temporary_folder(site, python, tmp_path_fac
 
 def test_the_mcp_servers_attendant_leaves_with_the_server(site, python):
     submit("x")  # of a pipeline that nobody has, so it would wait for ever
-    site.call([python, "-m", "brakeline.mcp_server.attendants", "x", os.getppid()])
+    site.call([python, "-m", "brakeline.mcp_server.temporary_workers", "x", os.getppid()])
     assert brakeline.get("x").status == "queued"
 
 

@@ -1,29 +1,41 @@
 import pytest
 
 from brakeline import InvalidInput
-from brakeline.settings import parse, settings
+from brakeline.pipeline.verify.settings import verify_settings
+from brakeline.settings import settings
 from tests.support.processes import free_port
 
 URLS = {"BRAKELINE_DATABASE_URL": "postgresql://db/x", "BRAKELINE_BROKER_URL": "redis://cache"}
 
 
+@pytest.fixture
+def parse(site):
+    def read(variables):
+        site.configure(**{name.removeprefix("BRAKELINE_"): text for name, text in variables.items()})
+        return settings()
+
+    return read
+
+
 @pytest.mark.parametrize("text", ["abc", "0", "-1", "2.5", "1e3", "9" * 30])
-def test_a_bad_number_keeps_its_default_and_names_the_variable(text, caplog):
+def test_a_bad_number_keeps_its_default_and_names_the_variable(parse, text, caplog):
     assert parse({"BRAKELINE_SHUTDOWN_SECONDS": text}).shutdown_seconds == 300
     assert "BRAKELINE_SHUTDOWN_SECONDS" in caplog.text
 
 
-def test_blank_means_unset_and_the_cooldown_may_be_zero(caplog):
+def test_blank_means_unset_and_the_cooldown_may_be_zero(parse, caplog):
     found = parse({"BRAKELINE_DATABASE_URL": " ", "BRAKELINE_SWEEP_COOLDOWN_SECONDS": "0"})
-    assert (found.embedded, found.sweep_cooldown_seconds, caplog.text) == (True, 0, "")
+    assert (found.embedded, verify_settings().sweep_cooldown_seconds, caplog.text) == (True, 0, "")
 
 
 @pytest.mark.parametrize(
     ("variables", "cause"),
     [
         ({"BRAKELINE_BROKER_URL": "redis://cache"}, "BRAKELINE_DATABASE_URL is not"),
+        ({"BRAKELINE_START_API": "maybe"}, "BRAKELINE_START_API is 'maybe': .*boolean"),
+        (URLS | {"BRAKELINE_BROKER_URL": "redis://:123?hunter22@cache/0"}, "^(?!.*hunter22).*percent-encode"),
         ({"BRAKELINE_MODE": "cluster"}, "set BRAKELINE_DATABASE_URL"),
-        ({"BRAKELINE_MODE": "clutser"}, "auto, cluster"),
+        ({"BRAKELINE_MODE": "clutser"}, "BRAKELINE_MODE is 'clutser': .*'auto' or 'cluster'"),
         (URLS | {"BRAKELINE_BROKER_URL": "amqp://rabbit"}, "redis://"),
         (URLS | {"BRAKELINE_BROKER_URL": "redis://:a/b@cache"}, "percent-encode"),
         (URLS | {"BRAKELINE_BROKER_URL": "redis://cache/0?ssl=true"}, "unknown option 'ssl'; the known ones"),
@@ -34,12 +46,12 @@ def test_blank_means_unset_and_the_cooldown_may_be_zero(caplog):
         (URLS | {"BRAKELINE_DATABASE_URL": "mysql://db"}, "postgresql://"),
     ],
 )
-def test_what_cannot_be_meant_is_refused(variables, cause):
+def test_what_cannot_be_meant_is_refused(parse, variables, cause):
     with pytest.raises(InvalidInput, match=cause):
         parse(variables)
 
 
-def test_a_misspelt_variable_is_named(caplog):
+def test_a_misspelt_variable_is_named(parse, caplog):
     parse({"BRAKELINE_LEASE_SECOND": "5"})
     assert "did you mean BRAKELINE_LEASE_SECONDS" in caplog.text
 
@@ -50,7 +62,7 @@ def test_a_dot_env_file_reads_the_same_however_it_was_saved_and_the_environment_
     text += "BRAKELINE_SWEEP_SECONDS=1"
     (site.folder / ".env").write_bytes(text.encode(encoding))
     site.configure(sweep_seconds=9)
-    assert (settings().machine, settings().lease_seconds, settings().sweep_seconds) == ("büro", 7, 9)
+    assert (settings().machine, settings().lease_seconds, verify_settings().sweep_seconds) == ("büro", 7, 9)
 
 
 def test_a_dot_env_value_is_literal_and_a_broken_line_is_refused(site):

@@ -7,15 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from brakeline.api.items import Item
 from brakeline.api.jobs import Job, Receipt, checked_status, get
+from brakeline.core import bounds, policy, registry
+from brakeline.core.brakes import BREAKER
+from brakeline.core.states import Reason, Status
 from brakeline.errors import InvalidInput, NotFound
-from brakeline.ledger import browsing, policy, roster
-from brakeline.ledger.brakes import BREAKER
+from brakeline.ledger import browsing, worker_registry
 from brakeline.ledger.database import reading
-from brakeline.ledger.strikes import Hold
-from brakeline.ledger.words import Reason, Status
-from brakeline.pipeline import bounds, registry
 
 PAGE_LIMIT = 500
 _LONGEST_FILTER = 500
@@ -87,9 +85,9 @@ def find_jobs(
 
 def pipeline_names() -> dict[str, bool]:
     """Each pipeline that this process or any worker knows, and whether it is paused."""
-    names = {*registry.everything(), *roster.recorded_pipelines()}
+    names = {*registry.everything(), *worker_registry.recorded_pipelines()}
     with reading() as tx:
-        paused = roster.paused(tx)
+        paused = worker_registry.paused(tx)
     return {name: name in paused for name in sorted(names)}
 
 
@@ -98,13 +96,18 @@ def phase_names(job: Job) -> list[str]:
     if pipeline := registry.find(job.pipeline):
         return list(pipeline.phases)
     with reading() as tx:
-        serving = [each.serves[job.pipeline] for each in roster.alive(tx) if job.pipeline in each.serves]
+        serving = [
+            each.serves[job.pipeline] for each in worker_registry.alive(tx) if job.pipeline in each.serves
+        ]
     return list(serving[-1]) if serving else []
 
 
-def has_standing_worker(job: Job) -> bool:
+def is_served(job: Job) -> bool:
     with reading() as tx:
-        return any(each.can_run(job.pipeline, job.phase, None, job._row.machine) for each in roster.alive(tx))
+        return any(
+            each.can_run(job.pipeline, job.phase, None, job._row.machine)
+            for each in worker_registry.alive(tx)
+        )
 
 
 def attempts_allowed(job: Job) -> int:
@@ -134,19 +137,6 @@ def why(job: Job) -> str:
     if job.status == Status.RUNNING:
         return f"It is running the phase {job.phase}, on attempt {job.attempt} of {attempts_allowed(job)}."
     return f"It is waiting for {job.waiting_for}."
-
-
-def why_item(item: Item) -> str:
-    """Why the sweep is not checking it."""
-    if item.state == "verified":
-        return "Its check passed."
-    if item.hold == Hold.COOLDOWN:
-        return f"It rests after its last check, until {item.held_until:%Y-%m-%d %H:%M:%S} UTC."
-    return {
-        None: "It is waiting for the sweep.",
-        Hold.RUNNING: "It is held until its check ends.",
-        Hold.GAVE_UP: f"The sweep gave up after {item.strikes} strikes. A release or a new commit frees it.",
-    }[item.hold]
 
 
 def last_receipts(job: Job, limit: int) -> tuple[list[Receipt], int]:

@@ -11,14 +11,15 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
+from brakeline import ledger
+from brakeline.core import ids, policy
+from brakeline.core.brakes import BREAKER
+from brakeline.core.states import Outcome, Reason, Status
 from brakeline.errors import InvalidInput, LedgerUnavailable
-from brakeline.ledger import backlog, commands, ids, leases, policy, queries, roster
-from brakeline.ledger.brakes import BREAKER
+from brakeline.ledger import Fan, backlog, queries, worker_registry
 from brakeline.ledger.database import reading
-from brakeline.ledger.endings import Fan
 from brakeline.ledger.rows import JobRow
-from brakeline.ledger.tables.engine import PRUNED_STEP
-from brakeline.ledger.words import Outcome, Reason, Status
+from brakeline.ledger.tables import PRUNED_VERSION
 from brakeline.settings import settings
 
 log = logging.getLogger(__name__)
@@ -97,7 +98,7 @@ class Job:
         self._by_hand = policy.load(row.policy).by_hand
         self.parent_id: str | None = row.parent_id
         self.rerun_of: str | None = row.rerun_of
-        self.pruned: bool = row.step == PRUNED_STEP  # only how it ended is left
+        self.pruned: bool = row.version == PRUNED_VERSION  # only how it ended is left
         self.created_at = datetime.fromtimestamp(row.created_at, UTC)
         self.ended_at = moment(row.ended_at)
         self.next_run_at = moment(row.due_at) if self.status == Status.QUEUED else None
@@ -126,7 +127,7 @@ class Job:
     def progress(self) -> tuple[float, float] | None:
         """Done and total: as the phase reported them, or in children while it waits for those."""
         if self.status == Status.WAITING:
-            return queries.children_done(self.id, Fan.of(self._row).step)
+            return queries.children_done(self.id, Fan.of(self._row).version)
         if self.status == Status.RUNNING and self._row.progress_total is not None:
             return self._row.progress_done, self._row.progress_total
         return None
@@ -137,7 +138,8 @@ class Job:
             return None
         with reading() as tx:
             if any(
-                each.can_run(row.pipeline, row.phase, row.owner, row.machine) for each in roster.alive(tx)
+                each.can_run(row.pipeline, row.phase, row.owner, row.machine)
+                for each in worker_registry.alive(tx)
             ):
                 return None
         return backlog.unserved_text(row.pipeline, row.phase, row.machine)
@@ -150,13 +152,15 @@ class Job:
         if self.status != Status.QUEUED:
             return None
         with reading() as tx:
-            paused, now = self.pipeline in roster.paused(tx), tx.now()
+            paused, now = self.pipeline in worker_registry.paused(tx), tx.now()
         if paused:
             return f"a resume: pipeline {self.pipeline!r} is paused"
         if unserved := self._unserved():
             return f"a worker: {unserved}"
         if self._row.due_at <= now:
-            return "a free slot"
+            return (
+                "another session, which has locked its row" if queries.is_locked(self.id) else "a free slot"
+            )
         kind = (
             "the wait that its phase asked for"
             if self._row.waits
@@ -184,27 +188,27 @@ class Job:
 
     def cancel(self) -> Job:
         """End the job and its children. One that has already ended stays as it is."""
-        commands.cancel(self.id)
-        if not settings().embedded and (running := leases.of_cancelled_runs()):
-            from brakeline.tasks import lease_relay
+        ledger.cancel(self.id)
+        if not settings().embedded and (running := ledger.leases_of_cancelled_runs()):
+            from brakeline.tasks.supervision import lease_relay
 
             lease_relay.tell(running)  # for a worker that is cut off from the ledger
         return self.refresh()
 
     def retry(self) -> Job:
         """Grant a failed job one more attempt, within the breaker."""
-        commands.retry(self.id)
+        ledger.retry(self.id)
         return self.refresh()
 
     def rerun(self, from_failed: bool = False) -> Job:
         """A new job with this one's payload: from the start, or keeping the phases that finished."""
-        from brakeline.pipeline import submission
+        from brakeline import submission
 
         try:
             current = submission.policy_of(self.pipeline)
         except InvalidInput:  # defined in a script, so only the job itself remembers it
             current = None
-        return get(commands.rerun(self.id, current, from_failed))
+        return get(ledger.rerun(self.id, current, from_failed))
 
     def to_dict(self, detail: bool = True, *, children: bool = True) -> dict[str, Any]:
         """Plain JSON. Without `detail`, nothing more is read from the ledger."""

@@ -3,26 +3,25 @@
 from collections import Counter
 from typing import Any
 
-from brakeline import beat_schedule
-from brakeline.api import sweeping
+from brakeline import beat_schedule, ledger, submission
 from brakeline.api.jobs import moment
-from brakeline.ledger import backlog, database, policy, queries, roster, strikes, ticks
-from brakeline.ledger.messages import HOUSEKEEPING_LANE
-from brakeline.ledger.words import LIVE
-from brakeline.pipeline import submission
-from brakeline.settings import settings
-from brakeline.tasks import publisher
+from brakeline.core import policy
+from brakeline.core.messages import HOUSEKEEPING_QUEUE
+from brakeline.core.states import LIVE
+from brakeline.ledger import backlog, database, queries, ticks, worker_registry
+from brakeline.settings import loaded_plugins, settings
+from brakeline.tasks.brokers import publisher
 
 migrate = database.migrate
 
 
 def pause(pipeline: str) -> None:
     """Start no more of this pipeline's phases, on any worker. Running ones finish, and nothing expires."""
-    roster.set_paused(submission.policy_of(pipeline), True)
+    ledger.set_paused(submission.policy_of(pipeline), True)
 
 
 def resume(pipeline: str) -> None:
-    roster.set_paused(submission.policy_of(pipeline), False)
+    ledger.set_paused(submission.policy_of(pipeline), False)
 
 
 def _iso(seconds: float | None) -> str | None:
@@ -31,14 +30,13 @@ def _iso(seconds: float | None) -> str | None:
 
 def overdue(found: dict[str, Any]) -> list[str]:
     """The periodic entries that a `status()` shows to have missed a round."""
-    # The sweep is overdue by its heartbeat too, since a tick also counts when its round fails.
     names = {each["name"] for each in found["periodic"] if each["overdue"]}
-    return sorted(names | ({"sweep"} if found["sweep"]["overdue"] else set()))
+    return sorted(names.union(*(late(found) for late in loaded_plugins().hooks("monitoring", "overdue"))))
 
 
 def _broker_is_up() -> bool:
     try:
-        publisher.depths(HOUSEKEEPING_LANE)
+        publisher.depths(HOUSEKEEPING_QUEUE)
     except publisher.BrokerDown:
         return False
     return True
@@ -61,9 +59,9 @@ def _periodic(now: float, latest: dict[str, ticks.Tick]) -> list[dict[str, Any]]
 def status() -> dict[str, Any]:
     """Workers, queues and periodic entries, as plain JSON."""
     with database.reading() as tx:
-        now, workers, paused = tx.now(), roster.alive(tx), roster.paused(tx)
+        now, workers, paused = tx.now(), worker_registry.alive(tx), worker_registry.paused(tx)
         counts, groups, latest = queries.live_counts(tx), backlog.survey(tx), ticks.latest(tx)
-        unhealthy, later = roster.unhealthy(tx), backlog.not_yet_due(tx)
+        unhealthy, later = worker_registry.unhealthy(tx), backlog.not_yet_due(tx)
         first = min(groups, key=lambda group: group.oldest_due_at, default=None)
         oldest = first and {
             "id": queries.longest_waiting(tx, first.pipeline, first.oldest_due_at),
@@ -80,13 +78,13 @@ def status() -> dict[str, Any]:
     for rules, phase, owner, machine, count in later:
         if not any(each.can_run(rules.pipeline, phase, owner, machine) for each in workers):
             unserved[rules.queue, backlog.unserved_text(rules.pipeline, phase, machine)] += count
-    return {
+    found = {
         "mode": "embedded" if settings().embedded else "cluster",
         "home": str(settings().home),
         "broker_up": _broker_is_up(),
         "workers": [
-            {name: getattr(each, name) for name in ("name", "machine", "concurrency", "one_shot", "draining")}
-            | {"pipelines": sorted(each.serves), "runners": each.abilities.get("runners")}
+            {name: getattr(each, name) for name in ("name", "machine", "concurrency", "draining")}
+            | {"one_shot": each.temporary, "pipelines": sorted(each.serves), **each.abilities}
             for each in workers
         ],
         "unhealthy_workers": [
@@ -105,5 +103,7 @@ def status() -> dict[str, Any]:
         ],
         "periodic": _periodic(now, latest),
         "drill": {"last_passed_at": _iso(latest["drill"].last_at) if "drill" in latest else None},
-        "sweep": sweeping.heartbeat() | {"paused": strikes.PIPELINE in paused},
     }
+    for extend in loaded_plugins().hooks("monitoring", "extend_status"):
+        extend(found)
+    return found

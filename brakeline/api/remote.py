@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from brakeline.api import reviews, scans, submitting
-from brakeline.api.jobs import Job, get
+from brakeline.api import submitting
+from brakeline.api.jobs import Job
 from brakeline.errors import InvalidInput
 
 NESTING = 100
-_REPORTS = {"scan": scans.scan_report, "review": reviews.review_report}
 
 
 def _check_nesting(payload: Any) -> None:
@@ -29,12 +28,3 @@ def submit(pipeline: str, payload: Any = None, job_id: str | None = None, **opti
     _check_nesting(payload)
     new = submitting.prepare(pipeline, payload, job_id, remote=True, **options)
     return new if isinstance(new, Job) else submitting.store(new)
-
-
-def report(job_id: str, format: str) -> str:
-    job = get(job_id)
-    if job.pipeline not in _REPORTS:
-        raise InvalidInput(f"{job.id} has no report: only a scan or a review has one")
-    if job.pruned:
-        raise InvalidInput(f"{job.id} has no report: it was pruned")
-    return _REPORTS[job.pipeline](job.id, format)

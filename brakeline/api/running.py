@@ -5,37 +5,38 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from brakeline import ledger
 from brakeline.api import submitting
 from brakeline.api.jobs import Job, get, poll, warn_once, warn_unserved
+from brakeline.core import registry
+from brakeline.core.definition import Pipeline
+from brakeline.core.states import Status
 from brakeline.errors import BrakelineError, InvalidInput
-from brakeline.ledger import backlog, commands, queries, roster
+from brakeline.ledger import backlog, queries, worker_registry
 from brakeline.ledger.database import reading
-from brakeline.ledger.words import Status
-from brakeline.pipeline import registry
-from brakeline.pipeline.definition import Pipeline
 from brakeline.settings import settings
-from brakeline.tasks import executor
-from brakeline.tasks.one_shot import OneShot
+from brakeline.tasks.temporary_worker import TemporaryWorker
+from brakeline.tasks.worker import executor
 
 
-class Attendant:
-    """Sees jobs through to their end: whatever part of them no standing worker serves, it serves itself."""
+class JobRunner:
+    """Sees jobs through to their end: whatever part of them no worker serves, it serves itself."""
 
     def __init__(self, log_level: str | None = None) -> None:
-        self._one_shot = OneShot(log_level)
+        self._temporary = TemporaryWorker(log_level)
 
-    def __enter__(self) -> "Attendant":
+    def __enter__(self) -> "JobRunner":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._one_shot.stop()
+        self._temporary.stop()
 
-    def bring_worker(self) -> str:
-        if not self._one_shot.started:
-            self._one_shot.start()
-        return self._one_shot.id
+    def start_worker(self) -> str:
+        if not self._temporary.started:
+            self._temporary.start()
+        return self._temporary.id
 
-    def see_through(
+    def wait_for(
         self, job_ids: Sequence[str], timeout: float | None = None, watch: Callable[[], None] = lambda: None
     ) -> None:
         def is_done() -> bool:
@@ -47,14 +48,14 @@ class Attendant:
 
         self._look_after(job_ids)
         # Whoever brought a worker is one command at a terminal, not one of a service's many waiters.
-        poll(is_done, meanwhile, timeout, ", ".join(job_ids), 0.02 if self._one_shot.started else 0.2)
+        poll(is_done, meanwhile, timeout, ", ".join(job_ids), 0.02 if self._temporary.started else 0.2)
 
     def _look_after(self, job_ids: Sequence[str]) -> bool:
         """Adopt what nobody serves. True while this caller's worker has work, such as a follow-up."""
-        self._one_shot.check()
+        self._temporary.check()
         with reading() as tx:
             live = [job for job_id in job_ids for job in queries.live_family(tx, job_id)]
-            workers, paused = roster.alive(tx), roster.paused(tx)
+            workers, paused = worker_registry.alive(tx), worker_registry.paused(tx)
         for name in paused & {job.pipeline for job in live}:
             warn_once(f"pipeline {name!r} is paused, so the job waits; see `brakeline resume`")
         orphans, has_work = [], False
@@ -65,10 +66,10 @@ class Attendant:
                 and job.phase in pipeline.phases
                 and job.machine in (None, settings().machine)
             )
-            if job.owner == self._one_shot.id:
+            if job.owner == self._temporary.id:
                 has_work |= can_run
                 if not can_run and job.status == Status.QUEUED:
-                    commands.release(job.id, self._one_shot.id)  # another worker may have that pipeline
+                    ledger.undo_adoption(job.id, self._temporary.id)  # another worker may have that pipeline
             elif job.status == Status.QUEUED and not any(
                 each.can_run(job.pipeline, job.phase, job.owner, job.machine) for each in workers
             ):
@@ -77,9 +78,9 @@ class Attendant:
                 else:
                     warn_unserved(backlog.unserved_text(job.pipeline, job.phase, job.machine))
             elif job.status == Status.RUNNING and not workers and can_run:
-                self.bring_worker()  # its own worker was killed, and somebody has to reap the lease
+                self.start_worker()  # its own worker was killed, and somebody has to reap the lease
         if orphans:
-            commands.adopt(orphans, self.bring_worker())
+            ledger.adopt(orphans, self.start_worker())
         return has_work or bool(orphans)
 
 
@@ -95,15 +96,15 @@ def run_watching(
         raise InvalidInput("`run` would hold this phase's slot while it waits for another; return a FanOut")
     new = submitting.prepare(pipeline, payload, job_id, **options)
     is_ours = job_id is None  # a job that already had the id is somebody else's
-    with Attendant() as attendant:
+    with JobRunner() as runner:
         try:
             if isinstance(new, Job):
                 job = new
             elif submitting.is_served(new) or registry.find(new.policy.pipeline) is None:
                 job, is_ours = submitting.store_if_new(new)
             else:
-                job, is_ours = submitting.store_if_new(replace(new, owner=attendant.bring_worker()))
-            attendant.see_through([job.id], timeout, lambda: watch(job.refresh()))
+                job, is_ours = submitting.store_if_new(replace(new, owner=runner.start_worker()))
+            runner.wait_for([job.id], timeout, lambda: watch(job.refresh()))
         except (KeyboardInterrupt, TimeoutError) as error:
             if is_ours:
                 with suppress(BrakelineError):

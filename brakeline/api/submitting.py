@@ -8,16 +8,16 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+from brakeline import ledger, submission
 from brakeline.api.jobs import Job, warn_unserved
+from brakeline.core import ids
+from brakeline.core.definition import Pipeline
+from brakeline.core.messages import Message, broker_queue_for
 from brakeline.errors import InvalidInput, LedgerUnavailable, NotFound
-from brakeline.ledger import backlog, commands, creation, ids, queries, roster
-from brakeline.ledger.creation import NewJob
-from brakeline.ledger.database import reading, transaction
-from brakeline.ledger.messages import Message, lane_for
-from brakeline.pipeline import submission
-from brakeline.pipeline.definition import Pipeline
+from brakeline.ledger import NewJob, backlog, queries, worker_registry
+from brakeline.ledger.database import reading
 from brakeline.settings import settings
-from brakeline.tasks import publisher
+from brakeline.tasks.brokers import publisher
 
 _SERVED_FOR = 5.0  # seconds between two looks at the workers, which only a warning depends on
 _seen_served: dict[tuple[object, ...], float] = {}
@@ -25,7 +25,7 @@ _seen_served: dict[tuple[object, ...], float] = {}
 
 def is_served(job: NewJob) -> bool:
     with saying_if_stored(), reading() as tx:
-        workers = roster.alive(tx)
+        workers = worker_registry.alive(tx)
     return any(
         each.can_run(job.policy.pipeline, job.policy.first_phase, None, job.machine) for each in workers
     )
@@ -57,7 +57,7 @@ def saying_if_stored(job_id: str | None = None) -> Iterator[None]:
 
 def _known(job_id: str, pipeline: str) -> Job:
     row = queries.state(ids.original(job_id))
-    commands.check_same_pipeline(row, pipeline)
+    ledger.check_same_pipeline(row, pipeline)
     return Job(row)
 
 
@@ -81,21 +81,17 @@ def store_if_new(new: NewJob) -> tuple[Job, bool]:
     """The job, and whether it was this call that stored it."""
     policy = new.policy
     # A limit or a start time is the dispatcher's to apply.
-    lane = None if policy.limited or new.run_at else lane_for(policy.queue, new.owner, new.machine)
-    new = replace(new, lane=lane)
+    broker_queue = (
+        None if policy.limited or new.run_at else broker_queue_for(policy.queue, new.owner, new.machine)
+    )
+    new = replace(new, broker_queue=broker_queue)
     with saying_if_stored(new.id):
-        if new.supersede_key is None:
-            row = creation.create_at_once(new)
-        else:
-            with transaction() as tx:
-                row = commands.submit(tx, new)
+        row = ledger.submit(new)
     if row is None:
         with saying_if_stored():
             return _known(new.id, policy.pipeline), False
-    if lane:
-        publisher.publish(
-            [Message(row.id, row.attempt, row.step, row.pipeline, row.phase, row.priority, lane)]
-        )
+    if broker_queue:
+        publisher.publish([Message.of(row)])
     return Job(row), True
 
 

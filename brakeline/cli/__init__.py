@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from brakeline import distribution, plugins
 from brakeline.cli import commands
 from brakeline.errors import BrakelineError, InvalidInput
 
@@ -15,9 +16,7 @@ GATE_FAILED, REFUSED, JOB_FAILED = 1, 2, 3
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"brakeline {version('brakeline')}")
+        print(f"brakeline {distribution.installed().version}")
         raise typer.Exit
 
 
@@ -40,6 +39,8 @@ def build() -> typer.Typer:
     )
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    for register in plugins.installed().hooks("commands", "register"):  # without reading the settings
+        register(app)
     return app
 
 

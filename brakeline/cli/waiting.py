@@ -13,8 +13,7 @@ from brakeline.api.jobs import Job
 from brakeline.api.running import run_watching
 from brakeline.cli import JOB_FAILED, REFUSED
 from brakeline.cli.text import printable
-from brakeline.ledger import endings
-from brakeline.ledger.words import Reason, Status
+from brakeline.core.states import Reason, Status
 
 INTERRUPTED = 130
 
@@ -93,5 +92,5 @@ def _is_no_refusal(record: logging.LogRecord) -> bool:
 def run_with_progress(pipeline: str, payload: Any, **options: Any) -> Job:
     """The job, once it has succeeded. Any other ending is reported, and ends the command."""
     # The worker that this command brings inherits the filter, so a mistyped path or ref is told once.
-    endings.log.addFilter(_is_no_refusal)
+    logging.getLogger("brakeline.ledger.endings").addFilter(_is_no_refusal)
     return exit_unless_succeeded(run_to_end(pipeline, payload, **options))

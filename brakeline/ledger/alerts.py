@@ -7,21 +7,21 @@ from urllib.parse import quote
 
 import sqlalchemy as sa
 
-from brakeline.ledger import policy, storable
+from brakeline.core import policy, serialization
 from brakeline.ledger.database import NOW, Transaction
 from brakeline.ledger.rows import JobRow
-from brakeline.ledger.tables.operations import alerts
+from brakeline.ledger.tables import alerts
 
 NEWS_FOR = 3 * 86_400
 """Seconds until a failure is no longer news: it leaves the overview, and is not sent if it has not been."""
 
 
 class Kind(StrEnum):
+    """The engine's. A plugin may raise kinds of its own."""
+
     FAILED = "failed"
-    GAVE_UP = "gave_up"
     UNSERVED = "unserved"
     OVERDUE = "overdue"
-    DUPLICATION = "duplication"
 
 
 _STANDING = alerts.c.kind.in_((Kind.UNSERVED.value, Kind.OVERDUE.value)) & alerts.c.standing
@@ -29,7 +29,7 @@ _STANDING = alerts.c.kind.in_((Kind.UNSERVED.value, Kind.OVERDUE.value)) & alert
 
 @dataclass(frozen=True)
 class Alert:
-    kind: Kind
+    kind: str
     subject: str
     title: str
     cause: str
@@ -41,12 +41,8 @@ def job_page(job_id: str) -> str:
     return "/jobs/" + quote(job_id + "-retry0" * (job_id in (".", "..")), safe="")
 
 
-def item_page(key: str) -> str:
-    return "/board/item?key=" + quote(key, safe="")
-
-
 def record(tx: Transaction, raised: Iterable[Alert], standing: bool = False) -> None:
-    if new := [vars(each) | {"cause": storable.head(each.cause)} for each in raised]:
+    if new := [vars(each) | {"cause": serialization.head(each.cause)} for each in raised]:
         tx.execute(sa.insert(alerts).values(raised_at=NOW, standing=standing, in_digest=False), new)
 
 
@@ -67,7 +63,7 @@ def keep_standing(tx: Transaction, holding: Sequence[Alert]) -> None:
     """Raise each condition once for as long as it holds. One that passes before it is sent is forgotten."""
     found = tx.execute(sa.select(alerts.c.id, alerts.c.kind, alerts.c.subject).where(_STANDING))
     known = {(row.kind, row.subject): row.id for row in found}
-    current = {(each.kind.value, each.subject): each for each in holding}
+    current = {(str(each.kind), each.subject): each for each in holding}
     if passed := [known[key] for key in known.keys() - current.keys()]:
         tx.execute(sa.delete(alerts).where(alerts.c.id.in_(passed), alerts.c.posted_at.is_(None)))
         tx.execute(sa.update(alerts).where(alerts.c.id.in_(passed)).values(standing=False))
@@ -91,13 +87,13 @@ def unsent(tx: Transaction, grace: float, most: int) -> list[JobRow]:
 
 def read(tx: Transaction, alert_id: int) -> Alert:
     row = tx.execute(sa.select(alerts).where(alerts.c.id == alert_id)).one()
-    return Alert(Kind(row.kind), row.subject, row.title, row.cause, row.page)
+    return Alert(row.kind, row.subject, row.title, row.cause, row.page)
 
 
 def mark_posted(tx: Transaction, ids: Sequence[int], in_digest: bool) -> None:
     tx.execute(sa.update(alerts).where(alerts.c.id.in_(ids)).values(posted_at=NOW, in_digest=in_digest))
 
 
-def latest(tx: Transaction, kind: Kind) -> JobRow | None:
-    query = sa.select(alerts).where(alerts.c.kind == kind.value).order_by(alerts.c.raised_at.desc())
+def latest(tx: Transaction, kind: str) -> JobRow | None:
+    query = sa.select(alerts).where(alerts.c.kind == kind).order_by(alerts.c.raised_at.desc())
     return tx.execute(query.limit(1)).first()

@@ -1,20 +1,20 @@
 """Looks over the queued jobs for those that nobody will take: unserved, orphaned, or with a lost message."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, and_, func, or_, select, tuple_, update
 
+from brakeline.core import policy
+from brakeline.core.policy import Policy
+from brakeline.core.states import Reason, Status
 from brakeline.errors import Locked
-from brakeline.ledger import endings, policy, roster, rows
+from brakeline.ledger import endings, rows
 from brakeline.ledger.database import BRIEFLY, NOW, Transaction, reading, transaction
 from brakeline.ledger.endings import Ending, Fan
-from brakeline.ledger.policy import Policy
-from brakeline.ledger.roster import Worker
-from brakeline.ledger.tables.engine import jobs
-from brakeline.ledger.words import Reason, Status
-from brakeline.settings import settings
+from brakeline.ledger.tables import jobs
+from brakeline.ledger.worker_registry import Worker
 
 _EXPIRE_AT_MOST = 500  # a group, a round
 _DUE = and_(rows.has_status(Status.QUEUED), rows.LIVE, jobs.c.due_at <= NOW)
@@ -23,7 +23,7 @@ _ALIKE = (
     jobs.c.phase,
     jobs.c.owner,
     jobs.c.machine,
-    jobs.c.lane,
+    jobs.c.broker_queue,
     jobs.c.priority,
     jobs.c.policy,
 )
@@ -37,7 +37,7 @@ class Group:
     phase: str
     owner: str | None
     machine: str | None
-    lane: str | None
+    broker_queue: str | None
     priority: int
     policy: str
     count: int
@@ -50,7 +50,7 @@ class Group:
 
     @property
     def members(self) -> ColumnElement[bool]:
-        return and_(_DUE, *(column == getattr(self, column.name) for column in _ALIKE))
+        return and_(_DUE, *(column == getattr(self, column.key) for column in _ALIKE))
 
 
 def unserved_text(pipeline: str, phase: str, machine: str | None) -> str:
@@ -85,31 +85,19 @@ def _change(where: ColumnElement[bool], **values: object) -> int:
         return tx.execute(update(jobs).where(rows.unlocked(where)).values(values)).rowcount
 
 
-def tend(group: Group, workers: Sequence[Worker], proven: Collection[str], paused: bool) -> None:
-    """Free a group from a dead owner or an unread lane, or run down its expiry.
-
-    Only a `proven` worker stops that clock, or one that is restarted after each crash would stop it for ever.
-    """
-    if group.owner is not None and all(worker.id != group.owner for worker in workers):
-        with transaction() as tx:
-            roster.disown(tx, group.owner)
-        return
-    serving = [worker for worker in workers if group.served_by([worker])]
-    if (paused or serving) and group.lane and not any(group.lane in worker.lanes for worker in serving):
-        _change(group.members, lane=None)  # the pipeline has moved to another queue
-    elif paused or any(worker.id in proven for worker in serving):
-        if group.marked:
-            _change(group.members, unserved_at=None)
-    else:
-        if group.marked < group.count:
-            _change(and_(group.members, jobs.c.unserved_at.is_(None)), unserved_at=NOW)
-        expires = policy.load(group.policy).expires
-        time_to_prove = 2 * settings().lease_seconds if serving else 0
-        if group.unserved_for is not None and group.unserved_for >= expires + time_to_prove:
-            _expire(group, expires)
+def unpublish_group(group: Group) -> None:
+    _change(group.members, broker_queue=None)
 
 
-def _expire(group: Group, expires: float) -> None:
+def mark_unserved(group: Group, unserved: bool) -> None:
+    """Start or clear the clock of its jobs' expiry."""
+    if unserved and group.marked < group.count:
+        _change(and_(group.members, jobs.c.unserved_at.is_(None)), unserved_at=NOW)
+    elif group.marked and not unserved:
+        _change(group.members, unserved_at=None)
+
+
+def expire(group: Group, expires: float) -> None:
     overdue = select(jobs.c.id).where(group.members, jobs.c.unserved_at <= NOW - expires)
     error = f"expired after {expires:g} s: {unserved_text(group.pipeline, group.phase, group.machine)}"
     with reading() as tx:
@@ -122,20 +110,22 @@ def _expire(group: Group, expires: float) -> None:
                 endings.stop(tx, job, Ending(Status.FAILED, Reason.EXPIRED, error))
 
 
-def longest_published(lane: str, priority: int, count: int) -> set[tuple[str, int]]:
-    """The id and step of the jobs that a lane would have delivered first."""
-    query = select(jobs.c.id, jobs.c.step).where(_DUE, jobs.c.lane == lane, jobs.c.priority == priority)
+def longest_published(broker_queue: str, priority: int, count: int) -> set[tuple[str, int]]:
+    """The id and version of the jobs that a broker queue would have delivered first."""
+    query = select(jobs.c.id, jobs.c.version).where(
+        _DUE, jobs.c.broker_queue == broker_queue, jobs.c.priority == priority
+    )
     with reading() as tx:
         oldest = tx.execute(query.order_by(jobs.c.due_at, jobs.c.position).limit(count))
-        return {(row.id, row.step) for row in oldest}
+        return {(row.id, row.version) for row in oldest}
 
 
-def unpublish(steps: set[tuple[str, int]]) -> int:
-    """Have these steps published again, unless their jobs have moved on. Returns how many will be."""
+def unpublish(versions: set[tuple[str, int]]) -> int:
+    """Have these versions published again, unless their jobs have moved on. Returns how many will be."""
     changed = 0
-    for batch in rows.slices(sorted(steps), 500):
+    for batch in rows.slices(sorted(versions), 500):
         these = and_(
-            jobs.c.id.in_([job_id for job_id, _ in batch]), tuple_(jobs.c.id, jobs.c.step).in_(batch)
+            jobs.c.id.in_([job_id for job_id, _ in batch]), tuple_(jobs.c.id, jobs.c.version).in_(batch)
         )
-        changed += _change(and_(these, rows.has_status(Status.QUEUED)), lane=None)
+        changed += _change(and_(these, rows.has_status(Status.QUEUED)), broker_queue=None)
     return changed

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from brakeline.ledger import ids, rows
+from brakeline.core import ids
+from brakeline.core.states import LIVE, Status
+from brakeline.ledger import rows
 from brakeline.ledger.database import reading
 from brakeline.ledger.rows import JobRow
-from brakeline.ledger.tables.engine import KEPT, jobs, receipts
-from brakeline.ledger.words import LIVE, Status
+from brakeline.ledger.tables import KEPT, jobs, receipts
 from brakeline.settings import settings
 
 
@@ -66,7 +67,7 @@ def telling_children(job_id: str, limit: int) -> Sequence[JobRow]:
     rank = sa.case((rows.has_status(Status.FAILED), 0), (rows.has_status(Status.RUNNING), 1), else_=2)
     query = sa.select(*rows.STATE).where(jobs.c.parent_id == job_id)
     with reading() as tx:
-        return tx.execute(query.order_by(rank, jobs.c.parent_step, jobs.c.position).limit(limit)).all()
+        return tx.execute(query.order_by(rank, jobs.c.parent_version, jobs.c.position).limit(limit)).all()
 
 
 def successors(job_id: str, limit: int) -> Sequence[JobRow]:

@@ -2,24 +2,23 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Double, bindparam, exists, func, insert, literal, select, update
+from sqlalchemy import Double, FromClause, Insert, bindparam, exists, func, insert, literal, select, update
 
+from brakeline.core.states import Outcome, Status
 from brakeline.errors import Locked
 from brakeline.ledger import rows
 from brakeline.ledger.database import NOW, Transaction, transaction
-from brakeline.ledger.prepared import Prepared
 from brakeline.ledger.rows import JobRow
-from brakeline.ledger.tables.engine import jobs, pipelines, receipts
-from brakeline.ledger.words import Outcome, Status
-from brakeline.settings import settings
+from brakeline.ledger.statements import Statement
+from brakeline.ledger.tables import jobs, pipelines, receipts
 
 
 @dataclass(frozen=True)
 class Request:
-    """What a worker asks for: this step of this job, which it takes to be this phase."""
+    """What a worker asks for: this version of this job, which it takes to be this phase."""
 
     job_id: str
-    step: int
+    version: int
     pipeline: str
     phase: str
     worker: str
@@ -28,15 +27,15 @@ class Request:
     limit: int | None = None
 
 
-_THIS_STEP = (
+_THIS_VERSION = (
     jobs.c.id == bindparam("job"),
-    jobs.c.step == bindparam("at_step"),
+    jobs.c.version == bindparam("at_version"),
     jobs.c.status == Status.QUEUED.value,
 )
 _TAKE_LEASE = (
     update(jobs)
     .where(
-        *_THIS_STEP,
+        *_THIS_VERSION,
         jobs.c.pipeline == bindparam("of_pipeline"),
         jobs.c.phase == bindparam("at_phase"),
         jobs.c.due_at <= NOW,
@@ -46,42 +45,32 @@ _TAKE_LEASE = (
         status=Status.RUNNING.value,
         lease=bindparam("token"),
         lease_until=NOW + bindparam("seconds", type_=Double),
-        lane=None,
+        broker_queue=None,
         unserved_at=None,
         progress_done=None,
         progress_total=None,
     )
     .returning(jobs)
 )
-_OPEN_RECEIPT = insert(receipts).values(outcome=Outcome.RUNNING.value, started_at=NOW)
-_TAKEN = _TAKE_LEASE.cte("taken")
-_OPENED = insert(receipts).from_select(
-    ["job_id", "attempt", "phase", "worker", "outcome", "started_at"],
-    select(
-        _TAKEN.c.id,
-        _TAKEN.c.attempt,
-        _TAKEN.c.phase,
-        bindparam("worker"),
-        literal(Outcome.RUNNING.value),
-        NOW,
-    ),
-)
-_BOTH_AT_ONCE = Prepared(select(_TAKEN).add_cte(_OPENED.cte("opened")))
-_UNPUBLISH = update(jobs).where(rows.unlocked(*_THIS_STEP)).values(lane=None)
+
+
+def _open_receipt(job: FromClause) -> Insert:
+    opened = select(
+        *job.c["id", "attempt", "phase"], bindparam("by_worker"), literal(Outcome.RUNNING.value), NOW
+    )
+    return insert(receipts).from_select(
+        ["job_id", "attempt", "phase", "worker", "outcome", "started_at"], opened
+    )
+
+
+_CLAIM = Statement(_TAKE_LEASE, then=_open_receipt)
+_UNPUBLISH = update(jobs).where(rows.unlocked(*_THIS_VERSION)).values(broker_queue=None)
 _LOCK_WAIT = 1.0  # the slot then goes to another job, and the dispatcher sends this one again
 
 
 def open_leases(tx: Transaction, pipeline: str) -> int:
     count = select(func.count()).where(jobs.c.pipeline == pipeline, jobs.c.lease.is_not(None))
     return int(tx.execute(count).scalar_one())
-
-
-def _has_room(tx: Transaction, request: Request) -> bool:
-    if request.limit is None:
-        return True
-    # Without the lock, two claims would each count before the other committed.
-    tx.lock(f"limit:{request.pipeline}")
-    return open_leases(tx, request.pipeline) < request.limit
 
 
 def claim(request: Request) -> JobRow | None:
@@ -93,25 +82,29 @@ def claim(request: Request) -> JobRow | None:
 
 
 def _claim(request: Request) -> JobRow | None:
-    this_step = {"job": request.job_id, "at_step": request.step}
-    wanted = this_step | {
+    this_version = {"job": request.job_id, "at_version": request.version}
+    wanted = this_version | {
         "of_pipeline": request.pipeline,
         "at_phase": request.phase,
         "token": request.token,
         "seconds": request.lease_seconds,
+        "by_worker": request.worker,
     }
-    if request.limit is None and not settings().embedded:
-        job = _BOTH_AT_ONCE.first(wanted | {"worker": request.worker}, _LOCK_WAIT)
-        if job is not None:
-            return job
-    with transaction(_LOCK_WAIT) as tx:
-        job = tx.execute(_TAKE_LEASE, wanted).first() if _has_room(tx, request) else None
-        if job is None:
-            tx.execute(_UNPUBLISH, this_step)
-            return None
-        receipt = {"job_id": job.id, "attempt": job.attempt, "phase": job.phase, "worker": request.worker}
-        tx.execute(_OPEN_RECEIPT, receipt)
+    if request.limit is None and (job := _CLAIM.first(wanted, _LOCK_WAIT)):
         return job
+    with transaction(_LOCK_WAIT) as tx:
+        job = _CLAIM.first_in(tx, wanted) if _has_room(tx, request) else None
+        if job is None:
+            tx.execute(_UNPUBLISH, this_version)
+        return job
+
+
+def _has_room(tx: Transaction, request: Request) -> bool:
+    if request.limit is None:
+        return True
+    # Without the lock, two claims would each count before the other committed.
+    tx.lock(f"limit:{request.pipeline}")
+    return open_leases(tx, request.pipeline) < request.limit
 
 
 def recover(request: Request) -> JobRow | None:
@@ -123,7 +116,7 @@ def recover(request: Request) -> JobRow | None:
         return tx.execute(held).first()
 
 
-def hand_back(job_id: str, step: int) -> None:
+def hand_back(job_id: str, version: int) -> None:
     """The message reached a worker that cannot run it. The job is as it was, but unpublished."""
     with transaction() as tx:
-        tx.execute(_UNPUBLISH, {"job": job_id, "at_step": step})
+        tx.execute(_UNPUBLISH, {"job": job_id, "at_version": version})

@@ -5,16 +5,17 @@ from dataclasses import replace
 
 from sqlalchemy import insert, select, update
 
+from brakeline.core import ids, policy
+from brakeline.core.brakes import BREAKER
+from brakeline.core.policy import Policy
+from brakeline.core.states import LIVE, Outcome, Reason, Status
 from brakeline.errors import InvalidInput
-from brakeline.ledger import endings, ids, policy, queries, roster, rows, tallies
-from brakeline.ledger.brakes import BREAKER
-from brakeline.ledger.creation import NewJob, create
+from brakeline.ledger import endings, pruned_counts, queries, rows, worker_registry
+from brakeline.ledger.creation import NewJob, create, create_alone
 from brakeline.ledger.database import NOW, Transaction, transaction
 from brakeline.ledger.endings import Ending, Fan
-from brakeline.ledger.policy import Policy
 from brakeline.ledger.rows import JobRow
-from brakeline.ledger.tables.engine import PRUNED_STEP, jobs, receipts
-from brakeline.ledger.words import LIVE, Outcome, Reason, Status
+from brakeline.ledger.tables import PRUNED_VERSION, jobs, receipts
 
 
 def check_same_pipeline(known: JobRow, pipeline: str) -> None:
@@ -26,7 +27,15 @@ def check_same_pipeline(known: JobRow, pipeline: str) -> None:
         )
 
 
-def submit(tx: Transaction, job: NewJob) -> JobRow | None:
+def submit(job: NewJob) -> JobRow | None:
+    """`submit_in`, as a transaction of its own."""
+    if job.supersede_key is None:
+        return create_alone(job)
+    with transaction() as tx:
+        return submit_in(tx, job)
+
+
+def submit_in(tx: Transaction, job: NewJob) -> JobRow | None:
     """Store a job and cancel the ones that it supersedes. None, with no change, if its id is known."""
     if job.supersede_key is None:
         return create(tx, job)
@@ -79,14 +88,14 @@ def cancel_in(tx: Transaction, job_id: str, reason: Reason, why: str) -> None:
 
 
 def _check_by_hand(job: JobRow, verb: str) -> None:
-    if job.step == PRUNED_STEP:
+    if job.version == PRUNED_VERSION:
         raise InvalidInput(f"{job.id} cannot be {verb}: it was pruned; submit its work under a new id")
     if not policy.load(job.policy).by_hand:
         raise InvalidInput(f"{job.id} cannot be {verb} by hand: pipeline {job.pipeline!r} forbids it")
 
 
 def _children(tx: Transaction, job: JobRow) -> list[JobRow]:
-    of_this_fan = (jobs.c.parent_id == job.id, jobs.c.parent_step == Fan.of(job).step)
+    of_this_fan = (jobs.c.parent_id == job.id, jobs.c.parent_version == Fan.of(job).version)
     return list(tx.execute(select(*rows.STATE).where(*of_this_fan).order_by(jobs.c.position)))
 
 
@@ -98,9 +107,9 @@ def retry(job_id: str) -> None:
             raise InvalidInput(f"{job.id} is {job.status}, and only a failed job can be retried")
         if job.parent_id is not None:
             parent = rows.lock(tx, job.parent_id)
-            if parent.status != Status.WAITING or Fan.of(parent).step != job.parent_step:
+            if parent.status != Status.WAITING or Fan.of(parent).version != job.parent_version:
                 raise InvalidInput(f"{job.root_id} no longer waits for {job.id}; retry or rerun that job")
-        tallies.keep_endings(tx, _revive(tx, job), with_retries=False)
+        pruned_counts.keep_endings(tx, _revive(tx, job), with_retries=False)
 
 
 def _revive(tx: Transaction, job: JobRow) -> list[JobRow]:
@@ -164,7 +173,7 @@ def _take_over(tx: Transaction, old: JobRow, new: NewJob) -> None:
     """Put `new` where `old` stopped, with what its finished phases and children produced."""
     kept = (
         jobs.c.phase,
-        jobs.c.step,
+        jobs.c.version,
         jobs.c.data,
         jobs.c.carry,
         jobs.c.failures,
@@ -188,10 +197,10 @@ def _take_over(tx: Transaction, old: JobRow, new: NewJob) -> None:
         return
     for child in _children(tx, old):
         copy = replace(
-            _like(tx, child, ids.child(new.id, child.parent_step, child.position)),
+            _like(tx, child, ids.child(new.id, child.parent_version, child.position)),
             root_id=new.root_id or new.id,
             parent_id=new.id,
-            parent_step=child.parent_step,
+            parent_version=child.parent_version,
             position=child.position,
             depth=new.depth + 1,
         )
@@ -208,16 +217,16 @@ def hurry(job_id: str) -> None:
 
 
 def adopt(job_ids: list[str], owner: str) -> None:
-    """Give queued jobs to a one-shot worker, unless another live one has them."""
+    """Give queued jobs to a temporary worker, unless another live one has them."""
     with transaction() as tx:
-        taken = [worker.id for worker in roster.alive(tx)]
+        taken = [worker.id for worker in worker_registry.alive(tx)]
         unowned = jobs.c.owner.is_(None) | jobs.c.owner.not_in(taken)
         free = rows.unlocked(jobs.c.id.in_(job_ids), rows.has_status(Status.QUEUED), unowned)
-        tx.execute(update(jobs).where(free).values(owner=owner, lane=None))
+        tx.execute(update(jobs).where(free).values(owner=owner, broker_queue=None))
 
 
-def release(job_id: str, owner: str) -> None:
-    """Undo an adoption, for a job whose phase its owner does not have."""
+def undo_adoption(job_id: str, owner: str) -> None:
+    """For a job whose phase its owner does not have."""
     theirs = (jobs.c.id == job_id, jobs.c.owner == owner, rows.has_status(Status.QUEUED))
     with transaction() as tx:
-        tx.execute(update(jobs).where(rows.unlocked(*theirs)).values(owner=None, lane=None))
+        tx.execute(update(jobs).where(rows.unlocked(*theirs)).values(owner=None, broker_queue=None))

@@ -7,13 +7,12 @@ from typing import Any
 from sqlalchemy import Double, bindparam, case, insert
 from sqlalchemy.dialects import postgresql, sqlite
 
-from brakeline.ledger.database import NOW, Transaction, transaction
-from brakeline.ledger.policy import Policy
-from brakeline.ledger.prepared import Prepared
+from brakeline.core.policy import Policy
+from brakeline.core.states import Status
+from brakeline.ledger.database import NOW, Transaction
 from brakeline.ledger.rows import STATE, JobRow
-from brakeline.ledger.tables.engine import jobs
-from brakeline.ledger.words import Status
-from brakeline.settings import settings
+from brakeline.ledger.statements import Statement
+from brakeline.ledger.tables import jobs
 
 
 @dataclass(frozen=True)
@@ -26,32 +25,34 @@ class NewJob:
     supersede_key: str | None = None
     machine: str | None = None
     owner: str | None = None
-    lane: str | None = None  # set by a caller that will publish it; otherwise a dispatcher does
+    broker_queue: str | None = None  # set by a caller that will publish it; otherwise a dispatcher does
     rerun_of: str | None = None
     follows: str | None = None
     root_id: str | None = None
     parent_id: str | None = None
-    parent_step: int | None = None
+    parent_version: int | None = None
     position: int | None = None
     depth: int = 0
 
 
 _RUN_AT = bindparam("run_at", type_=Double)
-_FRESH = {
+_FRESH: dict[str, Any] = {
     "status": Status.QUEUED.value,
-    "step": 1,
+    "version": 1,
     "attempt": 1,
     "waits": 0,
     "created_at": NOW,
     "due_at": case((_RUN_AT > NOW, _RUN_AT), else_=NOW),
 }
 _INSERT = insert(jobs).values(_FRESH)
-_INSERT_IF_NEW = {
-    on_postgres: dialect.insert(jobs).values(_FRESH).on_conflict_do_nothing().returning(*STATE)
-    for on_postgres, dialect in ((True, postgresql), (False, sqlite))
+_GIVEN: dict[str, Any] = {
+    name: bindparam(name) for name in {*NewJob.__dataclass_fields__, "pipeline", "phase", "cap"} - {"run_at"}
 }
-_GIVEN = {*NewJob.__dataclass_fields__, "pipeline", "phase", "cap"} - {"run_at"}
-_INSERT_AT_ONCE = Prepared(_INSERT_IF_NEW[True].values({name: bindparam(name) for name in _GIVEN}))
+_IF_NEW = [
+    dialect.insert(jobs).values(_FRESH | _GIVEN).on_conflict_do_nothing().returning(*STATE)
+    for dialect in (postgresql, sqlite)
+]
+_INSERT_IF_NEW = Statement(_IF_NEW[0], on_sqlite=_IF_NEW[1])
 
 
 def _row(job: NewJob) -> dict[str, Any]:
@@ -68,15 +69,12 @@ def _row(job: NewJob) -> dict[str, Any]:
 
 def create(tx: Transaction, job: NewJob) -> JobRow | None:
     """Store a job, unless its id is known: that job then stays as it is, with the budget that it has."""
-    return tx.execute(_INSERT_IF_NEW[tx.on_postgres], _row(job)).first()
+    return _INSERT_IF_NEW.first_in(tx, _row(job))
 
 
-def create_at_once(job: NewJob) -> JobRow | None:
+def create_alone(job: NewJob) -> JobRow | None:
     """`create`, as a transaction of its own."""
-    if not settings().embedded:
-        return _INSERT_AT_ONCE.first(_row(job))
-    with transaction() as tx:
-        return create(tx, job)
+    return _INSERT_IF_NEW.first(_row(job))
 
 
 def create_derived(tx: Transaction, derived: Sequence[NewJob]) -> None:

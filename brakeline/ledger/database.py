@@ -127,14 +127,17 @@ class _Database:
                 return pooled
             pooled.invalidate()
         try:
-            return engine.raw_connection()
+            pooled = engine.raw_connection()
         except engine.dialect.loaded_dbapi.Error as error:
             raise _translated(error) from None
+        pooled.info["pool"] = engine.pool
+        return pooled
 
     def keep(self, pooled: Any) -> None:
         """Hold on to a borrowed connection, unless another thread may be waiting for it."""
         with self.lock:
-            if pooled._pool is self.engine.pool and pooled._pool.checkedout() == 1:  # type: ignore[union-attr]
+            pool: Any = self.engine and self.engine.pool
+            if pooled.info["pool"] is pool and pool.checkedout() == 1:
                 self._in_hand = pooled
                 return
         pooled.close()

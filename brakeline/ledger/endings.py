@@ -6,18 +6,19 @@ Callers hold the lock on the job's tree.
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 
 from sqlalchemy import and_, bindparam, func, insert, select, update
 
+from brakeline.core import ids, policy, serialization
+from brakeline.core.states import Outcome, Reason, Status
 from brakeline.errors import InvalidInput
-from brakeline.ledger import alerts, ids, policy, rows, storable
+from brakeline.ledger import alerts, rows
 from brakeline.ledger.creation import NewJob, create_derived
 from brakeline.ledger.database import NOW, Transaction
 from brakeline.ledger.rows import JobRow
-from brakeline.ledger.tables.engine import jobs, receipts
-from brakeline.ledger.words import Outcome, Reason, Status
+from brakeline.ledger.tables import jobs, receipts
 
 log = logging.getLogger(__name__)
 
@@ -35,23 +36,24 @@ class Ending:
 class Fan:
     """A fan-out that its parent has not gathered yet."""
 
-    step: int
+    version: int
     partial: bool
     then: str | None  # the phase that gets the results; none if they are the job's own result
 
     @property
     def stored(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps({"step": self.version, "partial": self.partial, "then": self.then})
 
     @staticmethod
     def of(job: JobRow) -> "Fan":
-        return Fan(**json.loads(job.fan))
+        stored = json.loads(job.fan)
+        return Fan(stored["step"], stored["partial"], stored["then"])
 
 
 _END = (
     update(jobs)
     .where(jobs.c.id.in_(bindparam("ids", expanding=True)))
-    .values(ended_at=NOW, lane=None, unserved_at=None, step=jobs.c.step + 1)
+    .values(ended_at=NOW, broker_queue=None, unserved_at=None, version=jobs.c.version + 1)
 )
 _LIVE_CHILD = select(jobs.c.id).where(jobs.c.parent_id == bindparam("parent"), rows.LIVE).limit(1)
 _CHILD = jobs.alias("child")
@@ -69,6 +71,12 @@ _COUNT_RESULT = (
 def end(tx: Transaction, job: JobRow, ending: Ending) -> None:
     """End a job whose last run has just closed its receipt."""
     _record(tx, [job], ending)
+    pass_on(tx, job, ending)
+
+
+def pass_on(tx: Transaction, job: JobRow, ending: Ending) -> None:
+    """All that follows from an ending that is already on the job's row."""
+    _follow_through(tx, [job], ending)
     _tell_parent(tx, job, ending)
 
 
@@ -80,6 +88,9 @@ def stop(tx: Transaction, job: JobRow, ending: Ending) -> None:
 
 def _record(tx: Transaction, ended: Sequence[JobRow], ending: Ending) -> None:
     tx.execute(_END, {"ids": [job.id for job in ended], **vars(ending)})
+
+
+def _follow_through(tx: Transaction, ended: Sequence[JobRow], ending: Ending) -> None:
     if ending.status == Status.FAILED:
         alerts.record_failures(tx, ended, ending.reason, ending.error)
     create_derived(tx, [follow_up for job in ended if (follow_up := _follow_up(job, ending))])
@@ -119,7 +130,7 @@ def _follow_up(job: JobRow, ending: Ending) -> NewJob | None:
         return None
     payload = json.dumps({"job_id": job.id, "pipeline": job.pipeline, **vars(ending)})
     return NewJob(
-        ids.follow_up(job.id, job.step), then, payload, job.priority, owner=job.owner, follows=job.id
+        ids.follow_up(job.id, job.version), then, payload, job.priority, owner=job.owner, follows=job.id
     )
 
 
@@ -131,6 +142,7 @@ def _cancel_children(tx: Transaction, parent: JobRow, ending: Ending) -> None:
     for some in rows.slices(children, _BATCH):
         _write_receipts(tx, some, theirs)
         _record(tx, some, theirs)
+        _follow_through(tx, some, theirs)
 
 
 def _tell_parent(tx: Transaction, child: JobRow, ending: Ending) -> None:
@@ -138,7 +150,7 @@ def _tell_parent(tx: Transaction, child: JobRow, ending: Ending) -> None:
         return
     parent = rows.lock(tx, child.parent_id)
     if ending.status != Status.SUCCEEDED and not Fan.of(parent).partial:
-        cause = storable.head(f"child {child.id} {ending.status.value}: {ending.error}")
+        cause = serialization.head(f"child {child.id} {ending.status.value}: {ending.error}")
         stop(tx, parent, Ending(Status.FAILED, Reason.CHILD_FAILED, cause))
     elif ending.status != Status.SUCCEEDED or _results_fit(
         tx, parent, tx.execute(_COUNT_RESULT, {"parent": parent.id, "child": child.id}).scalar_one()
@@ -149,7 +161,7 @@ def _tell_parent(tx: Transaction, child: JobRow, ending: Ending) -> None:
 def _results_fit(tx: Transaction, parent: JobRow, size: int) -> bool:
     """If not, the parent fails, which cancels the children that would have added to them."""
     try:
-        storable.check_size(size, "the list of the children's results", storable.FAN_BYTES)
+        serialization.check_size(size, "the list of the children's results", serialization.FAN_BYTES)
     except InvalidInput as error:
         stop(tx, parent, Ending(Status.FAILED, Reason.REFUSED, str(error)))
         return False
@@ -161,7 +173,7 @@ def gather_if_done(tx: Transaction, parent: JobRow) -> None:
     if tx.execute(_LIVE_CHILD, {"parent": parent.id}).first():
         return
     fan = Fan.of(parent)
-    children = and_(jobs.c.parent_id == parent.id, jobs.c.parent_step == fan.step)
+    children = and_(jobs.c.parent_id == parent.id, jobs.c.parent_version == fan.version)
     succeeded = rows.has_status(Status.SUCCEEDED)
     size = tx.execute(select(func.sum(func.length(jobs.c.data))).where(children, succeeded)).scalar()
     if not _results_fit(tx, parent, size or 0):  # the running count misses those that an older worker settled
@@ -177,4 +189,6 @@ def gather_if_done(tx: Transaction, parent: JobRow) -> None:
         tx.execute(gathered)
         end(tx, parent, Ending(Status.SUCCEEDED))
     else:
-        tx.execute(gathered.values(status=Status.QUEUED, phase=fan.then, step=jobs.c.step + 1, due_at=NOW))
+        tx.execute(
+            gathered.values(status=Status.QUEUED, phase=fan.then, version=jobs.c.version + 1, due_at=NOW)
+        )

@@ -1,22 +1,20 @@
 """Keeps live leases open, and closes dead ones. Nothing here waits for a locked job."""
 
 import secrets
-import time
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import func, select, update
 
-from brakeline.errors import Locked
-from brakeline.ledger import policy, roster, rows, storable
+from brakeline.core import policy, serialization
+from brakeline.core.states import Outcome, Status
+from brakeline.core.verdicts import Failed, Lease
+from brakeline.ledger import rows
 from brakeline.ledger.database import BRIEFLY, NOW, reading, transaction
 from brakeline.ledger.rows import JobRow
-from brakeline.ledger.settling import Failed, Lease, settle_in
-from brakeline.ledger.tables.engine import jobs, receipts
-from brakeline.ledger.words import Outcome, Status
+from brakeline.ledger.settling import settle_in
+from brakeline.ledger.tables import jobs, receipts
 
 NOT_RECORDED = "the run was not recorded: the job was cancelled, or the lease was lost"
-_REAP_SECONDS = 0.5  # a round; the same thread has its own leases to renew
 _LEASED = jobs.c.lease.is_not(None)
 _EXPIRED = select(jobs.c.id, jobs.c.root_id, jobs.c.lease, jobs.c.status).where(
     _LEASED, jobs.c.lease_until < NOW
@@ -36,7 +34,7 @@ def still_held(leases: Collection[Lease]) -> set[str]:
         return set(tx.execute(query).scalars())
 
 
-def lost(tokens: Collection[str], margin: float | None) -> set[str]:
+def lost_leases(tokens: Collection[str], margin: float | None) -> set[str]:
     """Which of these no longer hold. With `margin`, so does one under a `limit` that expires that soon."""
     query = select(jobs.c.lease, jobs.c.policy, (jobs.c.lease_until - NOW).label("left"))
     with reading() as tx:
@@ -50,7 +48,7 @@ def lost(tokens: Collection[str], margin: float | None) -> set[str]:
     }
 
 
-def of_cancelled_runs() -> list[str]:
+def leases_of_cancelled_runs() -> list[str]:
     """The tokens of runs whose job has ended, and whose process has not been seen to stop."""
     with reading() as tx:
         return list(
@@ -75,8 +73,20 @@ def renew(
                 receipts.c.job_id == lease.job_id, receipts.c.finished_at.is_(None)
             )
             free = still_open.with_for_update(skip_locked=True).correlate(None)
-            tx.execute(update(receipts).where(receipts.c.id.in_(free)).values(log=storable.tail(log_tail)))
+            tx.execute(
+                update(receipts).where(receipts.c.id.in_(free)).values(log=serialization.tail(log_tail))
+            )
     return True
+
+
+def renew_all(leases: Sequence[Lease], seconds: float) -> None:
+    for some in rows.slices(leases, 500):
+        held = (
+            jobs.c.id.in_([each.job_id for each in some]),
+            jobs.c.lease.in_([each.token for each in some]),
+        )
+        with transaction() as tx:
+            tx.execute(update(jobs).where(rows.unlocked(*held)).values(lease_until=NOW + seconds))
 
 
 def release(lease: Lease) -> None:
@@ -86,36 +96,14 @@ def release(lease: Lease) -> None:
         tx.execute(update(jobs).where(rows.unlocked(*mine)).values(lease=None, lease_until=None))
 
 
-class Reaper:
-    """Counts expired leases as crashed attempts.
-
-    A lease also expires while its row is locked. So one whose worker is alive must be seen expired and
-    unlocked for `grace` seconds, which is that worker's time to renew it.
-    """
-
-    def __init__(self, grace: float) -> None:
-        self._grace = grace
-        self._seen: dict[str, float] = {}
-
-    def reap(self) -> bool:
-        """True if there are more."""
-        # In any order, so that those whose tree is locked cannot use up every round.
-        free = _EXPIRED.order_by(func.random()).with_for_update(skip_locked=True, read=True)
-        with reading() as tx:
-            found = tx.execute(free).all()
-            alive = set(tx.execute(roster.LIVE_IDS).scalars()) if found else set()
-        started = time.monotonic()
-        self._seen = {job.lease: self._seen.get(job.lease, started) for job in found}
-        for job in found:
-            if time.monotonic() > started + _REAP_SECONDS:
-                return True
-            if job.lease.partition(".")[0] not in alive or started >= self._seen[job.lease] + self._grace:
-                with suppress(Locked):
-                    _reap(job)
-        return False
+def expired_leases() -> Sequence[JobRow]:
+    """In any order, so that those whose tree is locked cannot use up every round."""
+    with reading() as tx:
+        return tx.execute(_EXPIRED.order_by(func.random()).with_for_update(skip_locked=True, read=True)).all()
 
 
-def _reap(job: JobRow) -> None:
+def reap(job: JobRow) -> None:
+    """Count an expired lease as a crashed attempt. Raises `Locked`."""
     lease = Lease(job.id, job.root_id, job.lease)
     if job.status != Status.RUNNING:
         release(lease)

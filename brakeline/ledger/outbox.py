@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, and_, func, or_, select, update
 
+from brakeline.core.messages import Message, broker_queue_for
+from brakeline.core.states import Status
 from brakeline.ledger import rows
 from brakeline.ledger.claims import open_leases
 from brakeline.ledger.database import NOW, Transaction, reading, transaction
-from brakeline.ledger.messages import Message, lane_for
-from brakeline.ledger.roster import Worker
-from brakeline.ledger.tables.engine import jobs, pipelines
-from brakeline.ledger.words import Status
+from brakeline.ledger.tables import jobs, pipelines
+from brakeline.ledger.worker_registry import Worker
 
 BATCH = 500
 
 _QUEUED = rows.has_status(Status.QUEUED)
-_UNSENT = and_(_QUEUED, jobs.c.lane.is_(None), jobs.c.due_at <= NOW)
+_UNSENT = and_(_QUEUED, jobs.c.broker_queue.is_(None), jobs.c.due_at <= NOW)
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Outbox:
         return and_(
             jobs.c.pipeline == pipeline,
             jobs.c.phase.in_(worker.serves[pipeline]),
-            jobs.c.owner == worker.id if worker.one_shot else jobs.c.owner.is_(None),
+            jobs.c.owner == worker.id if worker.temporary else jobs.c.owner.is_(None),
             or_(jobs.c.machine.is_(None), jobs.c.machine == worker.machine),
             ~select(pipelines.c.name).where(pipelines.c.name == pipeline, pipelines.c.paused).exists(),
         )
@@ -67,7 +67,7 @@ class Outbox:
         # locked job, must not stop the pipeline. The claim is the real gate; this only spares it refusals.
         highest = select(func.max(jobs.c.priority)).where(self._runnable(pipeline), _UNSENT).correlate(None)
         on_the_way = select(jobs.c.id).where(
-            *(self._runnable(pipeline), _QUEUED, rows.LIVE, jobs.c.lane.is_not(None)),
+            *(self._runnable(pipeline), _QUEUED, rows.LIVE, jobs.c.broker_queue.is_not(None)),
             jobs.c.priority >= highest.scalar_subquery(),  # the broker lets a higher one pass the others
         )
         room = limit - open_leases(tx, pipeline)
@@ -79,7 +79,7 @@ class Outbox:
     def take_from(self, pipeline: str) -> list[Message]:
         with transaction() as tx:
             due = (
-                select(jobs.c.id, jobs.c.attempt, jobs.c.step, jobs.c.phase, jobs.c.priority)
+                select(jobs.c.id, jobs.c.attempt, jobs.c.version, jobs.c.phase, jobs.c.priority)
                 .add_columns(jobs.c.owner, jobs.c.machine)
                 .where(self._runnable(pipeline), _UNSENT)
                 .order_by(jobs.c.priority.desc(), jobs.c.due_at, jobs.c.position)
@@ -91,15 +91,15 @@ class Outbox:
                 Message(
                     job.id,
                     job.attempt,
-                    job.step,
+                    job.version,
                     pipeline,
                     job.phase,
                     job.priority,
-                    lane_for(queue, job.owner, job.machine),
+                    broker_queue_for(queue, job.owner, job.machine),
                 )
                 for job in tx.execute(due)
             ]
-            for lane in {message.lane for message in messages}:
-                sent = [message.job_id for message in messages if message.lane == lane]
-                tx.execute(update(jobs).where(jobs.c.id.in_(sent)).values(lane=lane))
+            for broker_queue in {message.broker_queue for message in messages}:
+                sent = [message.job_id for message in messages if message.broker_queue == broker_queue]
+                tx.execute(update(jobs).where(jobs.c.id.in_(sent)).values(broker_queue=broker_queue))
         return messages

@@ -4,33 +4,31 @@ from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, and_, bindparam, func, or_, select
 
+from brakeline.core.states import Outcome, Status
 from brakeline.ledger import rows
 from brakeline.ledger.database import Transaction, reading
-from brakeline.ledger.prepared import Prepared
 from brakeline.ledger.rows import JobRow
-from brakeline.ledger.tables.engine import KEPT, jobs, receipts
-from brakeline.ledger.words import Outcome, Status
-from brakeline.settings import settings
+from brakeline.ledger.statements import Statement
+from brakeline.ledger.tables import KEPT, jobs, receipts
 
-_ENDED_AT = Prepared(select(jobs.c.ended_at).where(jobs.c.id == bindparam("job")))
-_STATE = Prepared(rows.BY_ID)
-
-
-def _read(query: Prepared, job_id: str) -> JobRow | None:
-    if not settings().embedded:
-        return query.first({"job": job_id})
-    with reading() as tx:
-        return tx.execute(query.statement, {"job": job_id}).first()
+_ENDED_AT = Statement(select(jobs.c.ended_at).where(jobs.c.id == bindparam("job")))
+_STATE = Statement(rows.BY_ID)
 
 
 def state(job_id: str) -> JobRow:
-    return rows.existing(job_id, _read(_STATE, job_id) if job_id.isprintable() else None)
+    return rows.existing(job_id, _STATE.first({"job": job_id}) if job_id.isprintable() else None)
 
 
 def has_ended(job_id: str) -> bool:
     """Whoever waits for a job asks this hundreds of times a second at first."""
-    found = _read(_ENDED_AT, job_id)
+    found = _ENDED_AT.first({"job": job_id})
     return found is None or found.ended_at is not None
+
+
+def is_locked(job_id: str) -> bool:
+    free = select(jobs.c.id).where(jobs.c.id == job_id).with_for_update(read=True, skip_locked=True)
+    with reading() as tx:
+        return tx.execute(free).first() is None
 
 
 def payload_of(job_id: str) -> str:
@@ -56,15 +54,15 @@ def has_finished(job_id: str, phase: str) -> bool:
 
 def children_of(job_id: str) -> Sequence[JobRow]:
     query = (
-        select(*rows.STATE).where(jobs.c.parent_id == job_id).order_by(jobs.c.parent_step, jobs.c.position)
+        select(*rows.STATE).where(jobs.c.parent_id == job_id).order_by(jobs.c.parent_version, jobs.c.position)
     )
     with reading() as tx:
         return tx.execute(query).all()
 
 
-def children_done(job_id: str, step: int) -> tuple[int, int]:
+def children_done(job_id: str, version: int) -> tuple[int, int]:
     """How many children of one fan-out have ended, and how many there are."""
-    of_this_fan = (jobs.c.parent_id == job_id, jobs.c.parent_step == step)
+    of_this_fan = (jobs.c.parent_id == job_id, jobs.c.parent_version == version)
     with reading() as tx:
         done, total = tx.execute(select(func.count(jobs.c.ended_at), func.count()).where(*of_this_fan)).one()
     return done, total

@@ -9,20 +9,18 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from brakeline.ledger import ids, strikes, tallies
+from brakeline import plugins
+from brakeline.core import ids
+from brakeline.ledger import pruned_counts, schema
 from brakeline.ledger.database import Transaction, reading, transaction
 from brakeline.ledger.rows import JobRow, slices
-from brakeline.ledger.tables import whole_schema
-from brakeline.ledger.tables.engine import KEPT, PRUNED_STEP, jobs, receipts
-from brakeline.ledger.tables.operations import alerts
-from brakeline.ledger.tables.scan import fingerprints
-from brakeline.ledger.tables.sweep import checks
+from brakeline.ledger.tables import KEPT, PRUNED_VERSION, alerts, jobs, receipts
 
 BATCH = 500
 """Rows in a statement, and jobs in a transaction. A larger tree goes whole, in a transaction of its own."""
 
 _MEMBER = jobs.c["id", "root_id", "pipeline", "status", "attempt", "ended_at", "lease", "created_at"]
-_STRIPPED = {"step": PRUNED_STEP, "payload": "null", "data": "null"} | dict.fromkeys(
+_STRIPPED = {"version": PRUNED_VERSION, "payload": "null", "data": "null"} | dict.fromkeys(
     ("error", "carry", "failures", "fan", "supersede_key", "rerun_of", "follows", "owner", "machine")
 )
 
@@ -51,24 +49,41 @@ def _tree_by_tree(tx: Transaction, roots: Sequence[JobRow]) -> dict[str, list[Jo
     return trees
 
 
-def _still_needed(tx: Transaction, members: Sequence[JobRow], cutoff: float) -> set[str]:
-    """Jobs that have not let go, that an item's strikes count, or that a younger job may read."""
+def _referring_columns() -> dict[bool, list[Any]]:
+    """Those whose rows go with a job, by whether their table is an installed plugin's."""
+    known = {name for history in schema.histories() for name in history.metadata().tables}
+    with reading() as tx:
+        keys = sa.inspect(tx.connection).get_multi_foreign_keys()
+    found: dict[bool, list[Any]] = {True: [], False: []}
+    for (_, table), theirs in keys.items():
+        for key in theirs:
+            if key["referred_table"] == jobs.name and key["options"].get("ondelete") == "CASCADE":
+                found[table in known].append(sa.table(table, sa.column(key["constrained_columns"][0])).c[0])
+    return found
+
+
+def _still_needed(
+    tx: Transaction, members: Sequence[JobRow], cutoff: float, unknown: Sequence[Any]
+) -> set[str]:
+    """Jobs that have not let go, that a plugin's brake counts, or that a younger job may read.
+
+    A plugin that is not installed here cannot be asked, so every job that it refers to stays.
+    """
     needed = {job.id for job in members if job.ended_at is None or job.lease is not None}
     younger = jobs.c.ended_at.is_(None) | (jobs.c.ended_at > cutoff)
     for some in slices([job.id for job in members], BATCH):
-        needed.update(tx.execute(strikes.COUNTED_JOBS.where(checks.c.job_id.in_(some))).scalars())
-        for link in (jobs.c.follows, jobs.c.rerun_of):
-            needed.update(tx.execute(sa.select(link).where(link.in_(some), younger)).scalars())
+        for query in (
+            *(asked(some) for asked in plugins.installed().hooks("retention", "needed_jobs")),
+            *(sa.select(link).where(link.in_(some)) for link in unknown),
+            *(sa.select(link).where(link.in_(some), younger) for link in (jobs.c.follows, jobs.c.rerun_of)),
+        ):
+            needed.update(tx.execute(query).scalars())
     return needed
 
 
-def _dependents() -> list[sa.Column[Any]]:
-    """The columns of other tables whose rows go with a job."""
-    keys = (key for table in whole_schema().tables.values() for key in table.foreign_keys)
-    return [key.parent for key in keys if key.column is jobs.c.id and key.ondelete == "CASCADE"]
-
-
-def _remove(tx: Transaction, doomed: Sequence[JobRow], dry_run: bool) -> Counter[str]:
+def _remove(
+    tx: Transaction, doomed: Sequence[JobRow], dependents: Sequence[Any], dry_run: bool
+) -> Counter[str]:
     removed = Counter(jobs=len(doomed))
     for some in slices([job.id for job in reversed(doomed)], BATCH):  # children first
         theirs = receipts.c.job_id.in_(some)
@@ -76,20 +91,21 @@ def _remove(tx: Transaction, doomed: Sequence[JobRow], dry_run: bool) -> Counter
             removed["receipts"] += tx.execute(sa.select(sa.func.count()).where(theirs)).scalar_one()
             continue
         removed["receipts"] += tx.execute(sa.delete(receipts).where(theirs)).rowcount
-        for column in _dependents():
+        for column in dependents:
             tx.execute(sa.delete(column.table).where(column.in_(some)))
         # Nobody can submit a derived id, so it needs no row to keep it taken.
         derived = {job_id for job_id in some if ids.DERIVED in job_id}
         tx.execute(sa.delete(jobs).where(jobs.c.id.in_(derived)))
         tx.execute(sa.update(jobs).where(jobs.c.id.in_(set(some) - derived)).values(_STRIPPED))
     if not dry_run:
-        tallies.keep_endings(tx, doomed, with_retries=True)
+        pruned_counts.keep_endings(tx, doomed, with_retries=True)
     return removed
 
 
 def prune_jobs(cutoff: float, dry_run: bool) -> Iterator[Counter[str]]:
     """Yields what each transaction removed. The walk only moves forward, and no new job is that old."""
     after, wanted = (-1.0, ""), 1
+    referring = _referring_columns()
     while True:
         with reading() if dry_run else transaction() as tx:
             ahead = (jobs.c.created_at >= after[0], sa.tuple_(jobs.c.created_at, jobs.c.id) > after)
@@ -109,15 +125,17 @@ def prune_jobs(cutoff: float, dry_run: bool) -> Iterator[Counter[str]]:
                     break
                 taken += trees[root.id]
                 after = (root.created_at, root.id)
-            needed = _still_needed(tx, taken, cutoff)
+            needed = _still_needed(tx, taken, cutoff, referring[False])
             spared = {job.root_id for job in taken if job.id in needed}
-            removed = _remove(tx, [job for job in taken if job.root_id not in spared], dry_run)
+            removed = _remove(
+                tx, [job for job in taken if job.root_id not in spared], referring[True], dry_run
+            )
         # As many roots as would fill a batch, if their trees are like these.
         wanted = max(1, min(4 * wanted, BATCH * len(roots) // sum(map(len, trees.values()))))
         yield removed + Counter(kept=len(spared))
 
 
-def _prune_rows(key: sa.Column[Any], old: sa.ColumnElement[bool], dry_run: bool) -> Iterator[int]:
+def prune_rows(key: sa.Column[Any], old: sa.ColumnElement[bool], dry_run: bool) -> Iterator[int]:
     """Nothing becomes old meanwhile, so the list is read once. Each row is checked again as it goes."""
     with reading() as tx:
         found = tx.execute(sa.select(key).where(old)).scalars().all()
@@ -131,9 +149,5 @@ def _prune_rows(key: sa.Column[Any], old: sa.ColumnElement[bool], dry_run: bool)
         yield removed
 
 
-def prune_cache(cutoff: float, dry_run: bool) -> Iterator[int]:
-    return _prune_rows(fingerprints.c.key, fingerprints.c.used_at < cutoff, dry_run)
-
-
 def prune_alerts(cutoff: float, dry_run: bool) -> Iterator[int]:
-    return _prune_rows(alerts.c.id, (alerts.c.raised_at < cutoff) & ~alerts.c.standing, dry_run)
+    return prune_rows(alerts.c.id, (alerts.c.raised_at < cutoff) & ~alerts.c.standing, dry_run)

@@ -5,11 +5,11 @@ from typing import Any, TypeAlias, TypeVar
 
 from sqlalchemy import ColumnElement, Row, bindparam, literal_column, select
 
+from brakeline.core import brakes
+from brakeline.core.states import Status
 from brakeline.errors import NotFound
-from brakeline.ledger import brakes
 from brakeline.ledger.database import Transaction
-from brakeline.ledger.tables.engine import jobs
-from brakeline.ledger.words import Status
+from brakeline.ledger.tables import jobs
 
 JobRow: TypeAlias = Row[*tuple[Any, ...]]
 

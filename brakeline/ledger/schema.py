@@ -6,6 +6,9 @@ previous release's processes go on working through `migrate` and a rolling resta
 
 import fcntl
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +25,9 @@ from sqlalchemy import (
     select,
 )
 
+from brakeline import plugins
 from brakeline.errors import InvalidInput, Locked
-from brakeline.ledger.tables import whole_schema
+from brakeline.ledger import tables
 
 # Raise it only for a migration that older code cannot live with, and never past the previous release's.
 OLDEST_CODE = "0005"
@@ -45,36 +49,66 @@ REVISION = _revision_table("brakeline_revision")
 OLDEST = _revision_table("brakeline_alembic_version")
 
 
-def revisions() -> list[str]:
-    """Oldest first. Read from the file names, because importing Alembic would slow every command."""
-    return sorted(path.name.partition("_")[0] for path in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
+@dataclass(frozen=True)
+class History:
+    """One chain of migrations, the engine's or a plugin's, and the table that holds its revision."""
+
+    table: Table
+    folder: Path
+    metadata: Callable[[], MetaData]
+
+    @property
+    def head(self) -> str:
+        """Read from the file names, because importing Alembic would slow every command."""
+        return max((path.name.partition("_")[0] for path in self.folder.glob("[0-9]*.py")), default="")
 
 
-def _read(connection: Connection, table: Table) -> str | None:
-    return connection.execute(select(table)).scalar() if inspect(connection).has_table(table.name) else None
+ENGINE = History(REVISION, _MIGRATIONS / "versions", lambda: tables.metadata)
+
+
+@cache
+def histories() -> list[History]:
+    """Of every installed plugin, loaded or not: the processes that share a ledger may load different ones."""
+    return [ENGINE] + [
+        History(
+            _revision_table(f"brakeline_revision_{name}"),
+            plugin.folder / "migrations",
+            partial(plugin.hook, "tables", "metadata"),
+        )
+        for name, plugin in plugins.installed().items()
+        if plugin.has("tables")
+    ]
 
 
 def _write(connection: Connection, table: Table, revision: str) -> None:
     table.create(connection, checkfirst=True)
     connection.execute(table.delete())
-    connection.execute(table.insert().values(version_num=revision))
+    if revision:
+        connection.execute(table.insert().values(version_num=revision))
 
 
-def _revision(connection: Connection) -> str:
-    """The ledger's, or nothing for an empty one. Refuses one that this code is too old for."""
-    oldest, known = _read(connection, OLDEST) or "", revisions()[-1]
-    if oldest > known:
+def _behind(connection: Connection) -> dict[History, str | None]:
+    """Each chain that needs work, and its revision if it has one. Refuses a ledger that is too new."""
+    present = inspect(connection).get_table_names()
+
+    def read(table: Table) -> str | None:
+        return connection.execute(select(table)).scalar() or "" if table.name in present else None
+
+    oldest = read(OLDEST)
+    if oldest and oldest > ENGINE.head:
         raise InvalidInput(
-            f"the ledger's schema needs code at revision {oldest}, newer than the {known} that this "
+            f"the ledger's schema needs code at revision {oldest}, newer than the {ENGINE.head} that this "
             "Brakeline knows; upgrade Brakeline"
         )
-    return _read(connection, REVISION) or oldest
+    found = {each: read(each.table) for each in histories()}
+    found[ENGINE] = found[ENGINE] or oldest
+    return {each: at for each, at in found.items() if at is None or at < each.head}
 
 
 def ensure_usable(engine: Engine) -> None:
     """An embedded ledger upgrades itself. A shared one changes only when its operator says so."""
     with engine.connect() as connection:
-        if _revision(connection) >= revisions()[-1]:
+        if not _behind(connection):
             return
     if engine.dialect.name != "sqlite":
         raise InvalidInput("the ledger's tables are missing or out of date; run `brakeline migrate`")
@@ -118,26 +152,29 @@ def _upgrade(engine: Engine) -> str:
     """One transaction, one process at a time: a second finds the work done."""
     with engine.begin() as connection:
         _take_turn(connection)
-        found, known = _revision(connection), revisions()[-1]
-        if found >= known:
-            return found
-        if not found and engine.dialect.name == "sqlite":
-            # What the migrations would give, without Alembic: in CI, every run starts with a new ledger.
-            whole_schema().create_all(connection, checkfirst=False)
-            _write(connection, REVISION, known)
-        else:
-            if found:
-                _write(connection, REVISION, found)
-            replay(connection, "head")
-        _write(connection, OLDEST, OLDEST_CODE)
-    return known
+        for history, found in _behind(connection).items():
+            # Migrations 0002 to 0005 made the built-in plugins' tables, which so can precede their revision.
+            if found is None and not any(map(inspect(connection).has_table, history.metadata().tables)):
+                # What the migrations would give, without Alembic: in CI, every run starts with a new ledger.
+                history.metadata().create_all(connection, checkfirst=False)
+                _write(connection, history.table, history.head)
+            else:
+                _write(connection, history.table, found or "")
+                replay(connection, history, "head")
+            if history is ENGINE:
+                _write(connection, OLDEST, OLDEST_CODE)
+        return str(connection.execute(select(REVISION)).scalar_one())
 
 
-def replay(connection: Connection, revision: str) -> None:
-    """Run the migrations up to `revision`."""
+def replay(connection: Connection, history: History, revision: str) -> None:
+    """Run a chain's migrations up to `revision`."""
+    if not history.head:
+        return
     from alembic import command
     from alembic.config import Config
 
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+    config = Config(attributes={"connection": connection, "version_table": history.table.name})
+    for option, path in {"script_location": _MIGRATIONS, "version_locations": history.folder}.items():
+        config.set_main_option(option, str(path).replace("%", "%%"))
+    config.set_main_option("path_separator", "newline")
     command.upgrade(config, revision)

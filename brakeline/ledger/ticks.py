@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, and_, or_, select, update
 
-from brakeline.ledger import roster
+from brakeline.ledger import worker_registry
 from brakeline.ledger.database import NOW, Transaction, reading, transaction, upsert
-from brakeline.ledger.tables.engine import ticks
+from brakeline.ledger.tables import ticks
 
 TRIES = 3
 
@@ -20,7 +20,8 @@ class Tick:
 def _abandoned(worker_id: str) -> ColumnElement[bool]:
     """A worker runs one round at a time, so a slot that it finds in its own name is abandoned too."""
     return and_(
-        ticks.c.worker.is_not(None), or_(ticks.c.worker == worker_id, ticks.c.worker.not_in(roster.LIVE_IDS))
+        ticks.c.worker.is_not(None),
+        or_(ticks.c.worker == worker_id, ticks.c.worker.not_in(worker_registry.LIVE_IDS)),
     )
 
 

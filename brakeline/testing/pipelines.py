@@ -6,12 +6,12 @@ from typing import Any
 
 import pytest
 
-from brakeline import settings
+from brakeline import ledger, settings
 from brakeline.api.jobs import Job
 from brakeline.api.running import run_watching
+from brakeline.core.definition import Pipeline
 from brakeline.errors import InvalidInput
-from brakeline.ledger import commands, database
-from brakeline.pipeline.definition import Pipeline
+from brakeline.ledger import database
 
 
 @pytest.fixture
@@ -29,4 +29,4 @@ def run(pipeline: str | Pipeline, payload: Any = None, *, timeout: float = 60, *
         raise InvalidInput(
             "brakeline.testing.run would hurry jobs on a cluster; use the brakeline_home fixture"
         )
-    return run_watching(pipeline, payload, lambda job: commands.hurry(job.id), timeout=timeout, **options)
+    return run_watching(pipeline, payload, lambda job: ledger.hurry(job.id), timeout=timeout, **options)

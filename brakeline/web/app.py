@@ -1,24 +1,22 @@
 """Puts the routes together behind the gate, and turns each error into its answer."""
 
-from importlib.metadata import version
-from pathlib import Path
-
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 
+from brakeline import distribution
 from brakeline.errors import BrakelineError, InvalidInput, LedgerUnavailable, NotFound
 from brakeline.redaction import redact
-from brakeline.settings import settings
-from brakeline.web import machines, rest
-from brakeline.web.answers import Json
+from brakeline.settings import loaded_plugins, settings
+from brakeline.web import monitoring, rest
 from brakeline.web.gate import Gate
-from brakeline.web.pages import board, jobs, login, overview, rendering, repos, reviews
+from brakeline.web.pages import jobs, login, overview, rendering
+from brakeline.web.responses import Json
 
-# The first that matches decides. What is left is git failing to reach a registered repository.
+# The first that matches decides. What is left is a failure further on, such as git's to reach a repository.
 _STATUSES = ((NotFound, 404), (InvalidInput, 422), (LedgerUnavailable, 503), (BrakelineError, 502))
 
 
@@ -51,9 +49,16 @@ def _cause(error: RequestValidationError) -> str:
     )
 
 
+def _api_routers() -> list[APIRouter]:
+    return [rest.router, *loaded_plugins().hooks("routes", "router")]
+
+
 def _api_methods(path: str) -> str:
     """Starlette would name only those of the first route that has this path."""
-    routes = (each for each in rest.router.routes if isinstance(each, Route) and each.path_regex.match(path))
+    every = (each for router in _api_routers() for each in router.routes if path.startswith("/api/"))
+    routes = (
+        each for each in every if isinstance(each, Route) and each.path_regex.match(path[len("/api") :])
+    )
     return ", ".join(sorted(method for route in routes for method in route.methods or ()))
 
 
@@ -70,7 +75,7 @@ async def _handle(request: Request, error: Exception) -> Response:
 def build() -> Gate:
     app = FastAPI(
         title="Brakeline",
-        version=version("brakeline"),
+        version=distribution.installed().version,
         openapi_url="/api/openapi.json",
         docs_url=None,  # both viewers load their scripts from other hosts
         redoc_url=None,
@@ -79,10 +84,14 @@ def build() -> Gate:
     )
     # Only for the OpenAPI document: it is the gate that checks the token.
     bearer = [Depends(HTTPBearer(auto_error=False))] if settings().api_token else []
-    app.include_router(rest.router, dependencies=bearer)
-    app.include_router(machines.router)
-    for pages in (overview, jobs, reviews, board, repos, login):
-        app.include_router(pages.router, include_in_schema=False)
-    app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
-    rendering.compile_templates()
-    return Gate(app, _refusal)
+    for router in _api_routers():
+        app.include_router(router, prefix="/api", dependencies=bearer, responses=rest.PROBLEMS)
+    app.include_router(monitoring.router)
+    for router in (overview.router, jobs.router, login.router, *loaded_plugins().hooks("pages", "router")):
+        app.include_router(router, include_in_schema=False)
+    webhooks = loaded_plugins().merged("routes", "WEBHOOKS")
+    for path, (receive, _limit) in webhooks.items():
+        app.post(path, include_in_schema=False)(receive)
+    app.mount("/static", StaticFiles(directory=rendering.STATIC))
+    rendering.load_templates()
+    return Gate(app, _refusal, {path: limit for path, (_receive, limit) in webhooks.items()})

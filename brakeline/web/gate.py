@@ -1,7 +1,7 @@
 """Decides who gets in, before any route sees a request. The cheapest refusals come first."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -11,19 +11,18 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from brakeline.api import webhooks
 from brakeline.settings import settings
 from brakeline.web import credentials
 from brakeline.web.listening import is_loopback
-from brakeline.web.rates import Allowance
+from brakeline.web.rate_limit import RateLimiter
 
-WEBHOOK, LOGIN = "/webhooks/github", "/login"
+LOGIN = "/login"
 HEALTH = ("/health/live", "/health/ready")
 BODY_BYTES = 2 * 2**20
 BODY_SECONDS = 30
 BURST_SECONDS = 10  # a client may spend this many seconds' allowance at once
 WRONG_TOKENS = 60  # at once, and then one a second
-ARRIVING_BYTES = 4 * webhooks.BODY_BYTES  # of all bodies at once; past it, a stranger's large one is refused
+ARRIVING_BYTES = 100 * 2**20  # of all bodies at once; past it, a stranger's large one is refused
 
 _SMALL_BYTES = 2**18  # a body this small is always read, so large ones cannot crowd real deliveries out
 _HANG_UP = {"connection": "close"}
@@ -67,11 +66,14 @@ def _check_site(request: Request) -> None:
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, refusal: Callable[[Request, HTTPException], Response]) -> None:
-        self._app, self._refusal = app, refusal
+    def __init__(
+        self, app: ASGIApp, refusal: Callable[[Request, HTTPException], Response], webhooks: Mapping[str, int]
+    ) -> None:
+        """`webhooks` are the paths that check their own callers, each with the limit of its body."""
+        self._app, self._refusal, self._webhooks = app, refusal, webhooks
         self._rate = settings().api_rate
-        self._requests = Allowance(self._rate, self._rate * BURST_SECONDS)
-        self._guesses = Allowance(1, WRONG_TOKENS)
+        self._requests = RateLimiter(self._rate, self._rate * BURST_SECONDS)
+        self._guesses = RateLimiter(1, WRONG_TOKENS)
         self._arriving = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -101,7 +103,7 @@ class Gate:
     def _admit(self, request: Request) -> bool:
         """Whether the caller is known, rather than let in to a route that is open to all."""
         path = request.scope["path"]
-        if path == WEBHOOK or path in HEALTH:
+        if path in self._webhooks or path in HEALTH:
             self._count(request, path)
             return False
         if settings().api_token is None:
@@ -116,7 +118,7 @@ class Gate:
         return known
 
     async def _read_body(self, request: Request, known: bool) -> bytes:
-        limit = webhooks.BODY_BYTES if request.scope["path"] == WEBHOOK else BODY_BYTES
+        limit = self._webhooks.get(request.scope["path"], BODY_BYTES)
         too_large = HTTPException(413, f"the body is over the limit of {limit // 2**20} MiB", _HANG_UP)
         if int(request.headers.get("content-length", 0)) > limit:
             raise too_large

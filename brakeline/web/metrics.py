@@ -7,9 +7,10 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from brakeline.api import browsing, figures, items, operations, scans
+from brakeline.api import browsing, operations, stats
+from brakeline.core.states import Status
 from brakeline.errors import LedgerUnavailable
-from brakeline.ledger.words import Status
+from brakeline.settings import loaded_plugins
 
 
 def _family(kind: Any, name: str, text: str, values: Mapping[Any, float] | float, labels: str = "") -> Metric:
@@ -29,12 +30,12 @@ def _seconds(moment: str | None) -> float:
 
 
 def _jobs() -> Iterator[Metric]:
-    counted, paused, last = figures.census(), browsing.pipeline_names(), figures.on_last_attempt()[0]
+    counted, paused, last = stats.census(), browsing.pipeline_names(), stats.on_last_attempt()[0]
     # Zeros are spelt out, since `increase` cannot see the first step of a series that was absent.
     names = sorted({*paused, *counted.retries})
     jobs = {(name, state): counted.jobs[name, state] for name in names for state in Status}
     yield _gauge("jobs", "Jobs in the ledger, children too.", jobs, "pipeline status")
-    endings = {(name, state): counted.endings[name, state] for name in names for state in figures.ENDINGS}
+    endings = {(name, state): counted.endings[name, state] for name in names for state in stats.ENDINGS}
     yield _family(
         CounterMetricFamily, "jobs_ended", "Times that a job has ended.", endings, "pipeline status"
     )
@@ -45,13 +46,13 @@ def _jobs() -> Iterator[Metric]:
     last = {name: last.get(name, 0) for name in names}
     yield _gauge("jobs_on_last_attempt", "Retrying jobs that end if they fail again.", last, "pipeline")
     yield _gauge("pipeline_paused", "1 while it is paused.", paused, "pipeline")
-    engaged = {name: each.at.timestamp() if each.at else 0 for name, each in figures.brakes().items()}
+    engaged = {name: each.at.timestamp() if each.at else 0 for name, each in stats.brakes().items()}
     yield _gauge("brake_last_engaged_timestamp_seconds", "When it last stopped something.", engaged, "brake")
 
 
 def _runs() -> Iterator[Metric]:
-    runs = {(each["pipeline"], each["phase"], each["outcome"]): each for each in figures.recent_runs()}
-    among, labels = f"among the newest {figures.RECENT_RUNS} runs of phases.", "pipeline phase outcome"
+    runs = {(each["pipeline"], each["phase"], each["outcome"]): each for each in stats.recent_runs()}
+    among, labels = f"among the newest {stats.RECENT_RUNS} runs of phases.", "pipeline phase outcome"
     yield _gauge("recent_runs", f"Runs, {among}", {key: each["runs"] for key, each in runs.items()}, labels)
     means = {key: each["seconds"] / each["runs"] for key, each in runs.items()}
     yield _gauge("recent_run_mean_seconds", f"The mean duration, {among}", means, labels)
@@ -62,10 +63,10 @@ def _runs() -> Iterator[Metric]:
 def _installation() -> Iterator[Metric]:
     status = operations.status()
     yield _gauge("broker_up", "1 if this server reaches the broker.", status["broker_up"])
-    standing = [each for each in status["workers"] if not (each["one_shot"] or each["draining"])]
-    yield _gauge("workers", "Live workers that take anyone's jobs.", len(standing))
+    lasting = [each for each in status["workers"] if not (each["one_shot"] or each["draining"])]
+    yield _gauge("workers", "Live workers that take anyone's jobs.", len(lasting))
     yield _gauge(
-        "worker_slots", "Phases that those can run at once.", sum(each["concurrency"] for each in standing)
+        "worker_slots", "Phases that those can run at once.", sum(each["concurrency"] for each in lasting)
     )
     yield _gauge("workers_unhealthy", "Live workers that can run no phase.", len(status["unhealthy_workers"]))
     depths = {each["name"]: each["depth"] for each in status["queues"]}
@@ -81,10 +82,8 @@ def _installation() -> Iterator[Metric]:
     late = operations.overdue(status)
     overdue = {each["name"]: each["name"] in late for each in status["periodic"]}
     yield _gauge("periodic_overdue", "1 if it has missed its round.", overdue, "entry")
-    yield _gauge("items", "Items on the sweep's board.", items.count_items(), "state")
-    cache = scans.cache_status()
-    yield _gauge("cache_entries", "Entries in the scan's cache.", cache["entries"])
-    yield _gauge("cache_bytes", "Their size.", cache["bytes"])
+    for gauges in loaded_plugins().hooks("monitoring", "gauges"):
+        yield from (_gauge(*each) for each in gauges())
 
 
 class Cluster(Collector):

@@ -1,22 +1,21 @@
 """The API's bodies. The answers' models only describe: a test holds the routes to them."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from brakeline.api.jobs import Receipt
-from brakeline.ledger.strikes import Hold
-from brakeline.ledger.words import Reason, Status
+from brakeline.core.states import Reason, Status
 
 Name = Annotated[str, Field(min_length=1, max_length=400)]
 
 
-class _Body(BaseModel):
+class Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class NewJob(_Body):
+class NewJob(Body):
     pipeline: Name
     payload: Any = None
     job_id: Name | None = Field(default=None, description="Any spelling of a known id returns that job.")
@@ -25,14 +24,8 @@ class NewJob(_Body):
     supersede: Name | None = Field(default=None, description="Cancels live jobs that have the same key.")
 
 
-class Rerun(_Body):
+class Rerun(Body):
     from_failed: bool = Field(default=False, strict=True, description="Keep the phases that finished.")
-
-
-class NewItem(_Body):
-    key: Name
-    repo: Name
-    ref: Name | None = None
 
 
 class Problem(BaseModel):
@@ -76,74 +69,6 @@ class JobPage(BaseModel):
 class Pipeline(BaseModel):
     name: str
     paused: bool
-
-
-class Scan(BaseModel):
-    job_id: str
-    scanned_at: datetime
-    commit: str | None
-    files: int
-    lines: int
-    duplicated_lines: int
-    percent: float
-    scope: str
-    has_report: bool
-
-
-class Repo(BaseModel):
-    name: str
-    location: str
-    credential: str | None
-    require_sandbox: bool
-    priority: int
-    frequency: str
-    groups: list[str]
-    excludes: list[str]
-    enabled: bool
-    scanned_at: datetime | None
-    last_scan: Scan | None
-
-
-class RepoWithScans(Repo):
-    scans: list[Scan]
-
-
-class Group(BaseModel):
-    name: str
-    repos: list[str]
-
-
-class ItemSummary(BaseModel):
-    key: str
-    repo: str
-    commit: str
-    state: Literal["done", "verified"]
-    strikes: int
-    hold: Hold | None
-    held_until: datetime | None
-    reason: str | None
-    series: int
-    done_at: datetime
-    verified_at: datetime | None
-
-
-class Item(ItemSummary):
-    checks: list[dict[str, Any]]
-
-
-class Finding(BaseModel):
-    id: str
-    wrong: bool
-
-
-class Cache(BaseModel):
-    entries: int
-    bytes: int
-    limit_bytes: int
-
-
-class Cleared(BaseModel):
-    deleted: int
 
 
 class Retries(BaseModel):

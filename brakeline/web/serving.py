@@ -8,8 +8,8 @@ import uvicorn
 
 from brakeline import logs
 from brakeline.api import operations
+from brakeline.core import registry
 from brakeline.errors import LedgerUnavailable
-from brakeline.pipeline import registry
 from brakeline.settings import pin
 from brakeline.web import app, listening
 

@@ -1,5 +1,13 @@
-"""The review of a change or a pull request. Importing this package defines its pipelines."""
+"""The review of a change or a pull request."""
 
-from brakeline.pipeline.review import phases
+from brakeline.plugins import Plugin
 
-__all__ = ["phases"]
+plugin = Plugin(
+    __name__,
+    pipelines={"review": "phases"},
+    requires=["scan"],
+    exports={
+        "api.reviews": "dismiss_finding restore_finding review_diff review_report",
+        "api.webhooks": "github_webhook",
+    },
+)

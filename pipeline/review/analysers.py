@@ -13,14 +13,14 @@ import webencodings
 from pydantic_core import from_json
 
 from brakeline.errors import Refuse
-from brakeline.ledger import repositories
-from brakeline.pipeline.git.locations import is_local
+from brakeline.pipeline.repos.git.locations import is_local
+from brakeline.pipeline.repos.ledger import repositories
+from brakeline.pipeline.repos.settings import repos_settings
 from brakeline.pipeline.review import limits
 from brakeline.pipeline.review.change import Change
 from brakeline.pipeline.review.findings import Finding, Json, Outcome
 from brakeline.pipeline.review.options import Analyser, Severity
 from brakeline.redaction import redact
-from brakeline.settings import settings
 
 log = logging.getLogger(__name__)
 
@@ -34,12 +34,12 @@ def files_for(analyser: Analyser, change: Change) -> list[str]:
 
 def examine(analyser: Analyser, change: Change, workdir: Path) -> Outcome:
     """Refuses if the analyser gives no SARIF: the same commit would give none the next time either."""
-    from brakeline.pipeline.verify.runners import Runner, fresh_checkout
+    from brakeline.pipeline.repos.running.runners import Runner, fresh_checkout
 
     checkout = fresh_checkout(change.repository.open(change.head), change.head, workdir)
     if _is_trusted(change):
         name = "sandbox" if _requires_sandbox(change) else analyser.runner
-        runner = Runner(name, checkout, network=analyser.network, passed=settings().verify_env)
+        runner = Runner(name, checkout, network=analyser.network, passed=repos_settings().verify_env)
     else:
         runner = Runner("sandbox", checkout)
     command = analyser.command

@@ -4,8 +4,8 @@ from brakeline.pipeline.review import analysers
 from brakeline.pipeline.review.change import Change
 from brakeline.pipeline.review.findings import Json
 from brakeline.pipeline.review.model import pieces
+from brakeline.pipeline.review.settings import review_settings
 from brakeline.pipeline.scan.languages import BY_SUFFIX, suffix_of
-from brakeline.settings import settings
 
 
 def divide(change: Change, with_model: bool) -> list[Json]:
@@ -19,8 +19,8 @@ def divide(change: Change, with_model: bool) -> list[Json]:
     for analyser in config.analysers:
         if paths := analysers.files_for(analyser, change):
             batches.append({"source": "analyser", "name": analyser.name, "paths": paths})
-    if with_model and config.model and (settings().models or settings().model_url):
-        for some in pieces.batches(edited, settings().model_batch_tokens):
+    if with_model and config.model and (review_settings().models or review_settings().model_url):
+        for some in pieces.batches(edited, review_settings().model_batch_tokens):
             paths = list(dict.fromkeys(piece.path for piece in some))
             batches.append({"source": "model", "paths": paths, "pieces": some})
     return batches

@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from brakeline.errors import NotFound
-from brakeline.ledger import repositories, reviews
-from brakeline.pipeline import repo_config
-from brakeline.pipeline.git.command import git
-from brakeline.pipeline.git.store import Store, layout
-from brakeline.pipeline.repository import Repository
+from brakeline.pipeline.repos import repo_config
+from brakeline.pipeline.repos.git.command import git
+from brakeline.pipeline.repos.git.store import Store, layout
+from brakeline.pipeline.repos.github import addresses
+from brakeline.pipeline.repos.ledger import repositories
+from brakeline.pipeline.repos.repository import Repository
 from brakeline.pipeline.review import comparing
 from brakeline.pipeline.review.diff import FileDiff
-from brakeline.pipeline.review.github import addresses
+from brakeline.pipeline.review.ledger import reviews
 from brakeline.pipeline.review.options import Config
 
 

@@ -11,8 +11,8 @@ import pathspec
 import webencodings
 
 from brakeline.errors import Refuse
-from brakeline.pipeline.git.command import ask, git
-from brakeline.pipeline.git.store import Store
+from brakeline.pipeline.repos.git.command import ask, git
+from brakeline.pipeline.repos.git.store import Store
 from brakeline.pipeline.review import limits
 from brakeline.pipeline.review.diff import FileDiff
 from brakeline.pipeline.review.options import Config

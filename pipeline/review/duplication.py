@@ -6,10 +6,10 @@ from dataclasses import fields, replace
 import numpy as np
 
 from brakeline.errors import InvalidInput, Refuse
-from brakeline.ledger import repositories
-from brakeline.pipeline import repo_config
-from brakeline.pipeline.git.command import GitFailed
-from brakeline.pipeline.repository import Repository
+from brakeline.pipeline.repos import repo_config
+from brakeline.pipeline.repos.git.command import GitFailed
+from brakeline.pipeline.repos.ledger import repositories
+from brakeline.pipeline.repos.repository import Repository
 from brakeline.pipeline.review.change import Change
 from brakeline.pipeline.review.copies import Judge
 from brakeline.pipeline.review.findings import Outcome

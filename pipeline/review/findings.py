@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from brakeline.pipeline.repos.reports.wording import cut
 from brakeline.pipeline.review import limits
 from brakeline.pipeline.review.diff import FileDiff
 from brakeline.pipeline.review.options import SEVERITIES, Severity
@@ -66,12 +67,6 @@ class Outcome:
     def from_json(cls, stored: Json) -> "Outcome":
         parts: Json = {**stored, "findings": [Finding(**each) for each in stored["findings"]]}
         return cls(**parts)
-
-
-def cut(text: str, most: int) -> str:
-    """Also replaces lone surrogates, which JSON from a model or an analyser can hold and UTF-8 cannot."""
-    text = text.encode(errors="replace").decode()
-    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def identify(findings: Iterable[Finding], files: dict[str, FileDiff]) -> None:

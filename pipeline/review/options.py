@@ -4,12 +4,12 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, ConfigDict, Field, ValidationInfo, model_validator
 
+from brakeline.core.payloads import KnownKeys
 from brakeline.errors import InvalidInput
-from brakeline.pipeline.payloads import KnownKeys
-from brakeline.pipeline.repository import RefField, RepositoryField
-from brakeline.pipeline.review.github import addresses
+from brakeline.pipeline.repos.github import addresses
+from brakeline.pipeline.repos.repo_config import checked_pattern
+from brakeline.pipeline.repos.repository import RefField, RepositoryField
 from brakeline.pipeline.scan import limits as scan_limits
-from brakeline.pipeline.scan.options import checked_pattern
 
 Severity = Literal["low", "medium", "high"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)

@@ -5,10 +5,12 @@ Each phase imports what it needs when it runs, so a worker starts without NumPy 
 
 from typing import TYPE_CHECKING, Any
 
-from brakeline.ledger import model_calls, queries, reviews
-from brakeline.pipeline import Context, FanOut, Pipeline
+from brakeline import Context, FanOut, Pipeline
+from brakeline.ledger import queries
 from brakeline.pipeline.review.github.jobs import closing
+from brakeline.pipeline.review.ledger import model_calls, reviews
 from brakeline.pipeline.review.options import ReviewPayload
+from brakeline.pipeline.scan.settings import scan_settings
 
 if TYPE_CHECKING:
     from brakeline.pipeline.review.change import Change
@@ -71,13 +73,12 @@ def collect(ctx: Context, data: Json) -> Json:
     """The batch's outcome. After a cold cache has been filled, the matching is still to do."""
     if ctx.carry is None:
         return data
-    from brakeline.ledger import fingerprints
     from brakeline.pipeline.review import duplication, limits
+    from brakeline.pipeline.scan.ledger import fingerprints
     from brakeline.pipeline.scan.plan import Plan
-    from brakeline.settings import settings
 
     outcome = duplication.examine(_change(_parent(ctx)), Plan.unpack(ctx.carry))
-    fingerprints.trim(settings().scan_cache_mb * limits.MIB)
+    fingerprints.trim(scan_settings().scan_cache_mb * limits.MIB)
     return outcome.to_json()
 
 

@@ -1,5 +1,5 @@
-"""The duplicate-code scan. Importing this package defines its pipelines."""
+"""The duplicate-code scan."""
 
-from brakeline.pipeline.scan import phases
+from brakeline.plugins import Plugin
 
-__all__ = ["phases"]
+plugin = Plugin(__name__, pipelines={"scan": "phases"}, requires=["repos"])

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from brakeline.ledger import fingerprints
 from brakeline.pipeline.scan import fingerprint
 from brakeline.pipeline.scan.corpus import Corpus
 from brakeline.pipeline.scan.inventory import File
 from brakeline.pipeline.scan.languages import BY_NAME
+from brakeline.pipeline.scan.ledger import fingerprints
 from brakeline.pipeline.scan.plan import Plan
 
 # Large enough that starting a job is a small part. The last ones shrink, so that the workers end together.

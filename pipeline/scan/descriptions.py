@@ -7,10 +7,10 @@ from pathlib import Path
 import rapidfuzz
 from pydantic_core import from_json, to_json
 
-from brakeline.ledger import fingerprints
 from brakeline.pipeline.scan import cache
 from brakeline.pipeline.scan.corpus import Corpus
 from brakeline.pipeline.scan.groups import Describe, Json, Wanted
+from brakeline.pipeline.scan.ledger import fingerprints
 from brakeline.pipeline.scan.matching import Copies
 from brakeline.pipeline.scan.plan import Plan
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pathspec
 
 from brakeline.errors import Refuse
-from brakeline.pipeline.git.store import Store, layout, work_tree_paths
+from brakeline.pipeline.repos.git.store import Store, layout, work_tree_paths
 from brakeline.pipeline.scan import limits
 from brakeline.pipeline.scan.folders import folder_paths
 from brakeline.pipeline.scan.languages import BY_SUFFIX, UNREAD, suffix_of

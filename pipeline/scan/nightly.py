@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 
-from brakeline.ledger import repositories
-from brakeline.ledger.creation import create
+from brakeline.ledger import create
 from brakeline.ledger.database import transaction
-from brakeline.pipeline.submission import prepare
-from brakeline.settings import settings
+from brakeline.pipeline.repos.ledger import repositories
+from brakeline.pipeline.scan.settings import scan_settings
+from brakeline.submission import prepare
 
 
 def start_due_scans() -> list[str]:
@@ -17,7 +17,7 @@ def start_due_scans() -> list[str]:
     """
     today = f"{datetime.now(UTC):%Y%m%d}"
     started = []
-    for repo in repositories.due(settings().scan_nightly_max):
+    for repo in repositories.due(scan_settings().scan_nightly_max):
         job_id = f"scan-{repo.name}-{today}"
         key = repositories.NIGHTLY + repo.name
         job = prepare("scan", {"repos": [repo.name]}, job_id=job_id, supersede=key)

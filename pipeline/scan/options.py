@@ -2,22 +2,14 @@
 
 from typing import Annotated, Literal, Self
 
-import pathspec
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
+from brakeline.core.payloads import KnownKeys
 from brakeline.errors import InvalidInput
-from brakeline.ledger import repositories
-from brakeline.pipeline.payloads import KnownKeys
-from brakeline.pipeline.repository import RefField, RepositoryField, as_submitted
+from brakeline.pipeline.repos.ledger import repositories
+from brakeline.pipeline.repos.repo_config import checked_pattern
+from brakeline.pipeline.repos.repository import RefField, RepositoryField, as_submitted
 from brakeline.pipeline.scan import limits
-
-
-def checked_pattern(pattern: str) -> str:
-    try:
-        pathspec.GitIgnoreSpec.from_lines([pattern])
-    except ValueError:
-        raise InvalidInput(f"{pattern!r} is not a pattern in the style of .gitignore") from None
-    return pattern
 
 
 class Options(BaseModel):

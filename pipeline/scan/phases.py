@@ -7,12 +7,13 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from brakeline.ledger import fingerprints, repositories
-from brakeline.pipeline import Context, FanOut, Pipeline
+from brakeline import Context, FanOut, Pipeline
+from brakeline.pipeline.repos.ledger import repositories
 from brakeline.pipeline.scan import packing
+from brakeline.pipeline.scan.ledger import fingerprints
 from brakeline.pipeline.scan.limits import MIB
 from brakeline.pipeline.scan.options import ScanPayload
-from brakeline.settings import settings
+from brakeline.pipeline.scan.settings import scan_settings
 
 Json = dict[str, Any]
 
@@ -42,7 +43,7 @@ def fingerprint(ctx: Context, data: Json) -> FanOut:
 
 @batch.phase(timeout=1800)
 def parse(ctx: Context, data: Json) -> Json:
-    from brakeline.pipeline.git.command import GitFailed
+    from brakeline.pipeline.repos.git.command import GitFailed
     from brakeline.pipeline.scan import cache
     from brakeline.pipeline.scan.plan import UNREACHABLE, Plan
 
@@ -72,9 +73,9 @@ def match(ctx: Context, data: list[Json]) -> Json:
 
 @scan.phase(timeout=1800)
 def report(ctx: Context, data: Json) -> Json:
+    from brakeline.pipeline.scan import new_copies
     from brakeline.pipeline.scan.excerpts import add_code
     from brakeline.pipeline.scan.plan import Plan
-    from brakeline.pipeline.upkeep import new_copies
 
     plan = Plan.unpack(data["plan"])
     found = from_json(packing.unpack(data["findings"]))
@@ -84,5 +85,5 @@ def report(ctx: Context, data: Json) -> Json:
     new_copies.note(ctx.job_id, ctx.payload, found, registered)
     if ctx.payload["ref"] is None:
         repositories.mark_scanned(registered)
-    fingerprints.trim(settings().scan_cache_mb * MIB)
+    fingerprints.trim(scan_settings().scan_cache_mb * MIB)
     return {"schema": 1, "job_id": ctx.job_id, **found}

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from brakeline.errors import InvalidInput, Refuse
-from brakeline.ledger import repositories
-from brakeline.pipeline import repo_config
-from brakeline.pipeline.git.command import GitFailed
-from brakeline.pipeline.git.store import layout
-from brakeline.pipeline.repository import Repository
+from brakeline.pipeline.repos import repo_config
+from brakeline.pipeline.repos.git.command import GitFailed
+from brakeline.pipeline.repos.git.store import layout
+from brakeline.pipeline.repos.ledger import repositories
+from brakeline.pipeline.repos.repository import Repository
 from brakeline.pipeline.scan import limits, packing
 from brakeline.pipeline.scan.inventory import File, Inventory, TooLarge, content_id, read_file
 from brakeline.pipeline.scan.options import Options, ScanPayload

@@ -11,8 +11,8 @@ from typing import Any
 import webencodings
 
 from brakeline.errors import Refuse
-from brakeline.pipeline import repo_config
-from brakeline.pipeline.git.store import Store
+from brakeline.pipeline.repos import repo_config
+from brakeline.pipeline.repos.git.store import Store
 
 _ADVICE = f"list the steps under [verify] in {repo_config.FILE_NAME} on the default branch"
 _TEST_GROUPS = ("test", "tests", "testing", "dev")

@@ -6,13 +6,14 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationInfo, model_validator
 
+from brakeline import Context, Pipeline
 from brakeline.errors import LedgerUnavailable, Refuse
-from brakeline.ledger import items, strikes
-from brakeline.pipeline import Context, Pipeline
-from brakeline.pipeline.git.command import git
-from brakeline.pipeline.repository import Repository
-from brakeline.pipeline.verify import planning, runners, steps
-from brakeline.settings import settings
+from brakeline.pipeline.repos.git.command import git
+from brakeline.pipeline.repos.repository import Repository
+from brakeline.pipeline.repos.running import runners
+from brakeline.pipeline.repos.settings import repos_settings
+from brakeline.pipeline.verify import planning, steps
+from brakeline.pipeline.verify.ledger import items, strikes
 
 _HOUR = 3600
 
@@ -51,7 +52,9 @@ def run(ctx: Context, data: dict[str, Any]) -> steps.Records:
     checkout = runners.fresh_checkout(store, store.resolve(commit), ctx.workdir)
     # A repository may be registered as a folder inside a larger one.
     folder = os.fsdecode(git("rev-parse", "--show-prefix", cwd=store.folder)).removesuffix("\n")
-    runner = runners.Runner(planned.runner, checkout, network=planned.network, passed=settings().verify_env)
+    runner = runners.Runner(
+        planned.runner, checkout, network=planned.network, passed=repos_settings().verify_env
+    )
 
     def report(records: steps.Records) -> None:
         ctx.progress(len(records) - 1, len(planned.steps))

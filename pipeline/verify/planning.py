@@ -5,10 +5,10 @@ import logging
 from pydantic import BaseModel, ConfigDict, Field
 
 from brakeline.errors import Refuse
-from brakeline.ledger import repositories
-from brakeline.pipeline import repo_config
-from brakeline.pipeline.repository import Repository
-from brakeline.pipeline.verify import default_branch, runners
+from brakeline.pipeline.repos import default_branch, repo_config
+from brakeline.pipeline.repos.ledger import repositories
+from brakeline.pipeline.repos.repository import Repository
+from brakeline.pipeline.repos.running import runners
 from brakeline.pipeline.verify.inference import Snapshot, Step, infer
 
 log = logging.getLogger(__name__)

@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from brakeline.core import serialization
 from brakeline.errors import BrakelineError, OutOfTime, Refuse
-from brakeline.ledger import storable
+from brakeline.pipeline.repos.running.runners import Ran, Runner
 from brakeline.pipeline.verify.inference import Step
 from brakeline.pipeline.verify.planning import Plan
-from brakeline.pipeline.verify.runners import Ran, Runner
 
 Records: TypeAlias = list[dict[str, Any]]
 
@@ -32,7 +32,7 @@ def run(plan: Plan, runner: Runner, folder: str, report: Callable[[Records], Non
     deadline = time.monotonic() + plan.timeout
     records: Records = []
     for number, step in enumerate(plan.steps, 1):
-        shown = storable.head(step.command)
+        shown = serialization.head(step.command)
         records.append({"command": shown, "exit_code": None, "seconds": None})
         report(records)
         _echo(f"$ {shown}\n".encode())

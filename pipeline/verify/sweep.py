@@ -1,9 +1,9 @@
 """The sweep's round, as beat and `brakeline sweep` start it."""
 
-from brakeline.ledger import rounds, strikes
-from brakeline.ledger.strikes import Board
-from brakeline.pipeline import submission
-from brakeline.pipeline.upkeep import deadman
+from brakeline import submission
+from brakeline.pipeline.verify import deadman
+from brakeline.pipeline.verify.ledger import rounds, strikes
+from brakeline.pipeline.verify.ledger.strikes import Board
 
 
 def one_round(board: Board | None = None, attended: bool = False) -> rounds.Started:

@@ -2,7 +2,7 @@ from sqlalchemy import select
 
 import brakeline
 from brakeline.ledger.database import reading
-from brakeline.ledger.tables.operations import alerts
+from brakeline.ledger.tables import alerts
 from tests.support.pipelines import runs
 from tests.support.processes import free_port
 from tests.support.waiting import until

@@ -7,18 +7,18 @@ import pytest
 from redis import Redis
 
 import brakeline
+from brakeline import submission
+from brakeline.core.messages import Message
 from brakeline.ledger import creation
 from brakeline.ledger.database import transaction
-from brakeline.ledger.messages import Message
-from brakeline.pipeline import submission
-from brakeline.tasks import publisher
+from brakeline.tasks.brokers import publisher
 from tests.faults.checks import running, succeeds
 from tests.support.pipelines import let_go, runs
 from tests.support.processes import free_port
 from tests.support.waiting import PATIENCE, until
 
 one_slot = pytest.mark.parametrize("worker_settings", [[{"concurrency": 1}]])
-LANE = "brakeline.plain"
+QUEUE = "brakeline.plain"
 BRIEF = "import brakeline; brakeline.Pipeline('brief', expires=1).phase(name='act')(lambda ctx, data: 1)"
 
 
@@ -33,7 +33,7 @@ def client(cluster):
 def test_messages_that_redis_loses_are_sent_again(celery_setup, redis, client, fault):
     busy = running("plain", {"gate": "go"})
     queued = [brakeline.submit("plain", {}) for _ in range(10)]
-    until(lambda: client.llen(LANE) == 10)
+    until(lambda: client.llen(QUEUE) == 10)
     if fault == "restart":
         celery_setup.broker.kill()
         redis.start().ready()
@@ -77,7 +77,7 @@ def test_a_process_that_dies_between_commit_and_publish_loses_nothing(any_site, 
 
 
 def _envelope(task, body):
-    properties = {"delivery_tag": task, "delivery_info": {"exchange": "", "routing_key": LANE}}
+    properties = {"delivery_tag": task, "delivery_info": {"exchange": "", "routing_key": QUEUE}}
     return json.dumps(
         {
             "body": base64.b64encode(body).decode(),
@@ -102,8 +102,8 @@ GARBAGE = [
 
 @one_slot
 def test_garbage_on_a_queue_stops_nothing(celery_setup, celery_setup_app, client):
-    for lane in (LANE, "brakeline"):
-        client.lpush(lane, *GARBAGE)
+    for queue in (QUEUE, "brakeline"):
+        client.lpush(queue, *GARBAGE)
     celery_setup_app.send_task("brakeline.submit", ["plain", {}, "after"], queue="brakeline")
     until(lambda: runs("after"), "the job behind the garbage")
     assert succeeds(brakeline.get("after")) == ["ok"]
@@ -113,8 +113,8 @@ def test_garbage_on_a_queue_stops_nothing(celery_setup, celery_setup_app, client
 def test_a_doubled_message_runs_once(any_site):
     any_site.configure(imports="tests.support.pipelines")
     job = brakeline.submit("plain", {"sleep": 0.2})
-    publisher.publish([Message(job.id, 1, 1, "plain", "act", 0, LANE)] * 5)
-    assert sum(publisher.depths(LANE).values()) == 6
+    publisher.publish([Message(job.id, 1, 1, "plain", "act", 0, QUEUE)] * 5)
+    assert sum(publisher.depths(QUEUE).values()) == 6
     any_site.start_worker(concurrency=3)
     assert succeeds(job) == ["ok"]
     assert succeeds(brakeline.submit("plain", {})) == ["ok"]  # it queued behind the doubles
@@ -129,12 +129,12 @@ def test_resending_never_floods_a_queue_of_10_000_that_has_no_free_worker(celery
     depths = []
 
     def full():
-        depths.append(client.llen(LANE))
+        depths.append(client.llen(QUEUE))
         return depths[-1] >= 10_000
 
     until(full, "the backlog to be published")
-    for _ in range(2):  # each refill takes at least two patrols, which see the rest of the queue stand still
-        client.ltrim(LANE, 0, -1001)
+    for _ in range(2):  # each refill takes at least two surveys, which see the rest of the queue stand still
+        client.ltrim(QUEUE, 0, -1001)
         until(full, "the lost messages to be sent again")
     assert max(depths) <= 20_000
 
@@ -142,7 +142,7 @@ def test_resending_never_floods_a_queue_of_10_000_that_has_no_free_worker(celery
 def test_without_a_broker_a_worker_counts_as_absent_so_jobs_expire_and_run_gives_up(cluster):
     (cluster.folder / "brief.py").write_text(BRIEF)
     cluster.configure(imports="brief", lease_seconds=1, broker_url=f"redis://127.0.0.1:{free_port()}")
-    assert "the one-shot worker stopped" in cluster.cli("submit", "brief", "--wait", "--id=x", code=3).stderr
+    assert "the temporary worker stopped" in cluster.cli("submit", "brief", "--wait", "--id=x", code=3).stderr
     cluster.start_worker(ready=None)
     assert brakeline.get("x").wait(PATIENCE).reason == "expired"
 

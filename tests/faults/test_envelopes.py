@@ -8,9 +8,9 @@ import pytest
 from redis import Redis
 
 import brakeline
+from brakeline import submission
 from brakeline.ledger import creation
-from brakeline.pipeline import submission
-from brakeline.tasks import publisher
+from brakeline.tasks.brokers import publisher
 from brakeline.tasks.celery_app import app
 from tests.faults.checks import succeeds
 from tests.support.link import Link
@@ -48,13 +48,13 @@ VALUES += [[], ["a", "b"], [1e-9, 1e-9], [-1, None], [[]], {}, {"a": 1}, {"task"
 VALUES += [{"__type__": kind, "__value__": "x"} for kind in ("decimal", "uuid", "datetime", "nonsense")]
 
 
-def envelope(task, task_id, body, lane):
+def envelope(task, task_id, body, queue):
     return {
         "body": json.dumps(body),
         "content-type": "application/json",
         "content-encoding": "utf-8",
         "headers": {"task": task, "id": task_id},
-        "properties": {"delivery_tag": task_id, "delivery_info": {"exchange": "", "routing_key": lane}},
+        "properties": {"delivery_tag": task_id, "delivery_info": {"exchange": "", "routing_key": queue}},
     }
 
 
@@ -65,13 +65,13 @@ def damaged(message, changes):
     return message
 
 
-def put(lane, message):
+def put(queue, message):
     with publisher._link.open() as channel:
         if app().settings.embedded:
-            channel._put(lane, {"properties": {}})  # then the file is written over, as kombu would refuse to
-            max(channel._folder(lane).iterdir(), key=lambda path: path.name).write_text(json.dumps(message))
+            channel._put(queue, {"properties": {}})  # then the file is written over, as kombu would refuse to
+            max(channel._folder(queue).iterdir(), key=lambda path: path.name).write_text(json.dumps(message))
         else:
-            channel.client.lpush(lane, json.dumps(message))
+            channel.client.lpush(queue, json.dumps(message))
 
 
 def test_no_value_in_any_header_stops_a_worker(any_site):
@@ -106,7 +106,7 @@ def test_no_value_in_any_header_stops_a_worker(any_site):
 def test_a_phase_runs_as_the_ledger_says_whatever_its_headers_say(cluster, header):
     cluster.configure(imports="tests.support.pipelines")
     new = submission.prepare("once", {"sleep": 0.3})
-    creation.create_at_once(creation.NewJob(new.id, new.policy, new.payload, lane="brakeline.once"))
+    creation.create_alone(creation.NewJob(new.id, new.policy, new.payload, broker_queue="brakeline.once"))
     message = envelope("brakeline.once.act", "t", [[new.id, 1], {}, {}], "brakeline.once")
     put("brakeline.once", message | {"headers": message["headers"] | header})
     worker = cluster.start_worker()

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import celery
 import httpx
 import pytest
 import redis as redis_py
@@ -155,3 +156,16 @@ def test_work_goes_on_through_a_sentinel_failover(cluster, secure):
     assert all(succeeds(job) == ["ok"] for job in busy)
     assert all(succeeds(job) == ["ok"] * 3 and len(runs(job.id)) == 3 for job in before + during)
     assert ("+switch-master" in sentinel.logs(), worker.status) == (True, "running")
+
+
+def test_submits_that_have_filled_redis_are_still_stored(cluster):
+    server = cluster.adopt(Redis(cluster.folder))
+    cluster.configure(broker_url=server.new_url(), imports="tests.support.pipelines")
+    worker = cluster.start_worker()
+    worker.kill("SIGSTOP")
+    with celery.Celery(broker=cluster.settings["broker_url"], set_as_current=False) as client:
+        client.send_task("brakeline.submit", ["plain", {}], {"job_id": "x"}, queue="brakeline")
+    with redis_py.Redis(port=server.port) as admin:
+        admin.config_set("maxmemory", 1)
+    worker.kill("SIGCONT")
+    until(lambda: brakeline.list_jobs(pipeline="plain"), "the submit to be stored")

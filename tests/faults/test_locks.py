@@ -61,11 +61,12 @@ def test_a_locked_job_that_crashes_holds_up_no_other_crash(celery_setup, cluster
 def test_a_locked_queued_job_holds_no_slot_and_no_place_under_a_limit(celery_setup, cluster, pipeline):
     running("once", {"gate": "go"})
     held = brakeline.submit(pipeline, {})
-    until(lambda: held.refresh()._row.lane, "its message to be sent")
+    until(lambda: held.refresh()._row.broker_queue, "its message to be sent")
     with locked(cluster, held):
         let_go("go")
         assert all(succeeds(brakeline.submit(pipeline, {})) == ["ok"] for _ in range(3))
         assert runs(held.id) == []
+        assert "locked its row" in held.refresh().waiting_for
     assert succeeds(held) == ["ok"]
 
 
@@ -77,3 +78,14 @@ def test_a_submit_that_supersedes_a_locked_job_holds_up_no_other(celery_setup, c
         until(lambda: runs("other"))
     until(lambda: runs("newer"))
     assert held.refresh().reason == "superseded"
+
+
+def test_the_children_of_a_locked_parent_hold_no_slot_and_run_once(celery_setup, cluster):
+    parent = brakeline.submit("fan", {"children": [{"gate": "go"}] * 6})
+    children = until(lambda: parent.refresh().children)
+    with locked(cluster, parent):
+        let_go("go")
+        until(lambda: all(runs(child.id) for child in children))
+        assert succeeds(brakeline.submit("once", {"sleep": 5})) == ["ok"]  # longer than a lease
+    assert parent.wait(PATIENCE).result["results"] == [{"gate": "go"}] * 6
+    assert [len(runs(child.id)) for child in children] == [1] * 6

@@ -6,8 +6,8 @@ import psutil
 import pytest
 
 import brakeline
-from brakeline.ledger import roster
-from brakeline.tasks.process_tree import is_alive
+from brakeline.ledger import worker_registry
+from brakeline.tasks.worker.process_tree import is_alive
 from tests.faults.checks import holder, running, succeeds
 from tests.support.pipelines import let_go, runs
 from tests.support.waiting import PATIENCE, until
@@ -205,8 +205,8 @@ def test_a_worker_that_is_restarted_after_every_crash_does_not_keep_a_job_from_e
 
     def starts_and_crashes_until_the_job_ends():
         serves = {"invoices": ["fetch", "send"]}
-        roster.heartbeat(
-            roster.Worker(f"w{next(lives)}", "w", "m", False, 1, serves, ["brakeline.invoices"]), 2
+        worker_registry.heartbeat(
+            worker_registry.Worker(f"w{next(lives)}", "w", "m", False, 1, serves, ["brakeline.invoices"]), 2
         )
         return brakeline.get("stranded").ended_at
 

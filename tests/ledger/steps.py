@@ -3,24 +3,27 @@
 import secrets
 from dataclasses import replace
 
-from brakeline.ledger import claims, creation, queries, settling
-from brakeline.ledger.policy import Policy
-from brakeline.ledger.words import Outcome
+from brakeline.core import verdicts
+from brakeline.core.policy import Policy
+from brakeline.core.states import Outcome
+from brakeline.ledger import claims, creation, queries
 
 POLICY = Policy("p", "first", "p", max_retries=2, backoff=0, expires=60)
-ERROR = settling.Failed(Outcome.ERROR, "boom")
+ERROR = verdicts.Failed(Outcome.ERROR, "boom")
 
 
 def submit(job_id, **policy):
-    return creation.create_at_once(creation.NewJob(job_id, replace(POLICY, **policy), "{}"))
+    return creation.create_alone(creation.NewJob(job_id, replace(POLICY, **policy), "{}"))
 
 
-def claim(job_id, step=None, seconds=60, limit=None):
+def claim(job_id, version=None, seconds=60, limit=None):
     """The lease, or None."""
     job = queries.state(job_id)
     token = secrets.token_hex()
-    request = claims.Request(job.id, step or job.step, job.pipeline, job.phase, "w", token, seconds, limit)
-    return settling.Lease(job.id, job.root_id, token) if claims.claim(request) else None
+    request = claims.Request(
+        job.id, version or job.version, job.pipeline, job.phase, "w", token, seconds, limit
+    )
+    return verdicts.Lease(job.id, job.root_id, token) if claims.claim(request) else None
 
 
 def outcomes(job_id):

@@ -11,28 +11,28 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import delete, select, update
 
+from brakeline.core import ids, verdicts
+from brakeline.core.brakes import BREAKER
+from brakeline.core.messages import broker_queue_for
+from brakeline.core.states import Outcome
 from brakeline.errors import InvalidInput
 from brakeline.ledger import (
     backlog,
     claims,
     commands,
     creation,
-    ids,
     leases,
     outbox,
     retention,
-    roster,
     settling,
+    worker_registry,
 )
-from brakeline.ledger.brakes import BREAKER
 from brakeline.ledger.database import reading, transaction
-from brakeline.ledger.messages import lane_for
-from brakeline.ledger.tables import whole_schema
-from brakeline.ledger.tables.engine import PRUNED_STEP, jobs, receipts
-from brakeline.ledger.words import Outcome
+from brakeline.ledger.tables import PRUNED_VERSION, jobs, metadata, receipts
+from brakeline.maintenance.reaper import Reaper
 from tests.ledger.steps import ERROR, POLICY
 
-WORKER = roster.Worker("w", "w", "m", False, 1, {"p": ["first", "second"]}, [lane_for("p")])
+WORKER = worker_registry.Worker("w", "w", "m", False, 1, {"p": ["first", "second"]}, [broker_queue_for("p")])
 POLICIES = [POLICY, replace(POLICY, max_retries=99), replace(POLICY, max_retries=0, on_end=POLICY)]
 VERDICTS = ["ok", "ok", "fan", "partial fan", "error", "error", "refuse", "wait"]
 MAX_WAITS = 2
@@ -46,7 +46,7 @@ class Walk:
     def __init__(self, seed, seen):
         self.random, self.seen = random.Random(seed), seen
         with transaction() as tx:
-            for table in reversed(whole_schema().sorted_tables):
+            for table in reversed(metadata.sorted_tables):
                 tx.execute(delete(table))
         self.outbox = outbox.Outbox(WORKER, {"p": outbox.Route("p", None)})
         self.messages, self.runs, self.submitted = [], [], set()
@@ -59,7 +59,7 @@ class Walk:
 
     def submit(self):
         name, suffixes, policy = map(self.random.choice, ("abcdefghij", range(3), POLICIES))
-        created = creation.create_at_once(
+        created = creation.create_alone(
             creation.NewJob(ids.checked(name + "-retry1" * suffixes), policy, "{}")
         )
         assert (created is None) == (name in self.submitted), "a known id got a new budget"
@@ -76,7 +76,9 @@ class Walk:
         if self.random.random() > 0.2:  # or it is delivered again
             self.messages.remove(message)
         token = secrets.token_hex()
-        job = claims.claim(claims.Request(message.job_id, message.step, "p", message.phase, "w", token, 60))
+        job = claims.claim(
+            claims.Request(message.job_id, message.version, "p", message.phase, "w", token, 60)
+        )
         self.seen["claimed" if job else "stale"] += 1
         if job:
             self.ran[job.id] += 1
@@ -87,28 +89,28 @@ class Walk:
             self.messages.remove(self.random.choice(self.messages))
 
     def resend(self):
-        backlog.unpublish(backlog.longest_published(lane_for("p"), 0, 1000))
+        backlog.unpublish(backlog.longest_published(broker_queue_for("p"), 0, 1000))
         self.dispatch()
 
     def settle(self, kind=None):
         if not self.runs:
             return
         job, kind = self.runs.pop(self.random.randrange(len(self.runs))), kind or self.random.choice(VERDICTS)
-        lease = settling.Lease(job.id, job.root_id, job.lease)
+        lease = verdicts.Lease(job.id, job.root_id, job.lease)
         then = "second" if job.phase == "first" else None
         alone = job.parent_id is None and json.loads(job.policy)["on_end"] is None
-        verdict = {"error": ERROR, "refuse": settling.Failed(Outcome.REFUSED, "no")}.get(kind)
+        verdict = {"error": ERROR, "refuse": verdicts.Failed(Outcome.REFUSED, "no")}.get(kind)
         if kind == "wait":
-            verdict = settling.Deferred(0, MAX_WAITS, "not yet")
+            verdict = verdicts.Deferred(0, MAX_WAITS, "not yet")
         elif "fan" in kind and job.depth < 2:
-            verdict = settling.FannedOut(
-                POLICY, [settling.Child("{}")] * self.random.randrange(4), then, kind != "fan"
+            verdict = verdicts.FannedOut(
+                POLICY, [verdicts.Child("{}")] * self.random.randrange(4), then, kind != "fan"
             )
-        verdict = verdict or settling.Finished("1", then, lane_for("p"), alone)
+        verdict = verdict or verdicts.Finished("1", then, broker_queue_for("p"), alone)
         for _ in range(self.random.choice([1, 2])):
             settled = settling.settle(lease, verdict)
             self.seen[kind if settled else "fenced"] += 1
-            if settled and isinstance(verdict, settling.Finished | settling.FannedOut):
+            if settled and isinstance(verdict, verdicts.Finished | verdicts.FannedOut):
                 self.recorded[job.id, job.phase] += 1
             self.messages += [settled.message] if settled and settled.message else []
         leases.release(lease)
@@ -119,7 +121,7 @@ class Walk:
         token = self.random.choice(self.runs).lease if self.runs else ""
         with transaction() as tx:
             tx.execute(update(jobs).where(jobs.c.lease == token).values(lease_until=0))
-        leases.Reaper(grace=0).reap()
+        Reaper(grace=0).reap()
 
     def by_hand(self):
         command = self.random.choice([commands.cancel, commands.retry, commands.retry])
@@ -142,7 +144,7 @@ class Walk:
             assert self.attempts.get(job.id, 1) <= job.attempt <= BREAKER
             self.attempts[job.id] = job.attempt
             theirs = [receipt for receipt in written if receipt.job_id == job.id]
-            if job.step != PRUNED_STEP:
+            if job.version != PRUNED_VERSION:
                 assert sum(receipt.worker is not None for receipt in theirs) == self.ran[job.id]
                 assert sum(receipt.finished_at is None for receipt in theirs) == (job.status == "running")
                 assert theirs or job.ended_at is None
@@ -157,7 +159,7 @@ class Walk:
         ):
             with transaction() as tx:
                 tx.execute(update(jobs).where(jobs.c.lease.is_not(None)).values(lease_until=0))
-            leases.Reaper(grace=0).reap()
+            Reaper(grace=0).reap()
             self.resend()
             if all(job.ended_at for job in self.rows()):
                 return self.no_job_is_lost_and_every_run_has_a_receipt()

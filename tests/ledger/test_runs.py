@@ -6,11 +6,13 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import text, update
 
-from brakeline.ledger import commands, creation, ids, leases, outbox, queries, roster, ticks
+from brakeline.core import ids
+from brakeline.core.states import Outcome
+from brakeline.core.verdicts import Child, Deferred, Failed, FannedOut, Finished
+from brakeline.ledger import commands, creation, leases, outbox, queries, tables, ticks, worker_registry
 from brakeline.ledger.database import transaction
-from brakeline.ledger.settling import Child, Deferred, Failed, FannedOut, Finished, settle
-from brakeline.ledger.tables import engine
-from brakeline.ledger.words import Outcome
+from brakeline.ledger.settling import settle
+from brakeline.maintenance.reaper import Reaper
 from tests.ledger.steps import ERROR, POLICY, claim, outcomes, submit
 
 VERDICTS = [Finished("1", "second"), Finished("1", None, alone=True), Finished("1", None), ERROR]
@@ -24,7 +26,7 @@ def at_once(action, arguments):
 
 def test_of_racing_claims_one_wins(ledger):
     submit("x")
-    assert sum(map(bool, at_once(lambda _: claim("x", step=1), range(10)))) == 1
+    assert sum(map(bool, at_once(lambda _: claim("x", version=1), range(10)))) == 1
     assert outcomes("x") == ["running"]
 
 
@@ -42,7 +44,7 @@ def test_a_limit_is_enforced_in_the_claim_without_a_race(ledger):
 def test_a_run_that_lost_its_lease_cannot_write(ledger):
     submit("x")
     lost = claim("x", seconds=-1)
-    leases.Reaper(grace=0).reap()
+    Reaper(grace=0).reap()
     current = claim("x")
     assert [settle(lost, verdict) for verdict in VERDICTS] == [None] * len(VERDICTS)
     assert outcomes("x") == ["crashed", "running"]
@@ -55,7 +57,7 @@ def test_an_expired_lease_holds_until_it_is_reaped(ledger):
     submit("x")
     lease = claim("x", seconds=-1)
     leases.renew(lease, 60, log_tail="so far")
-    leases.Reaper(grace=0).reap()
+    Reaper(grace=0).reap()
     assert settle(lease, Finished("1", "second"))
     assert [(each.outcome, each.log) for each in queries.receipts_of("x")] == [("ok", "so far")]
 
@@ -63,7 +65,7 @@ def test_an_expired_lease_holds_until_it_is_reaped(ledger):
 def test_a_stale_message_fails_its_claim(ledger):
     submit("x")
     settle(claim("x"), ERROR)
-    assert claim("x", step=1) is None
+    assert claim("x", version=1) is None
     assert outcomes("x") == ["error"]
 
 
@@ -73,7 +75,7 @@ def test_of_children_that_end_together_exactly_one_wakes_the_parent(ledger):
     held = [claim(child.id) for child in queries.children_of("x")]
     at_once(lambda pair: settle(pair[1], Finished(str(pair[0]), None)), enumerate(held))
     parent = queries.state("x")
-    assert (parent.status, parent.phase, parent.step) == ("queued", "second", 3)
+    assert (parent.status, parent.phase, parent.version) == ("queued", "second", 3)
     assert queries.data_of("x") == "[0,1,2,3,4,5,6,7,8,9]"
 
 
@@ -91,16 +93,16 @@ def test_prepared_statements_survive_a_pooler_that_was_not_recognised(cluster, s
 def test_two_beats_or_a_backlog_of_ticks_give_one_round_a_slot(ledger, offset):
     workers = iter([[f"{turn}{n}" for n in range(10)] for turn in "abc"])
     for name in (f"{turn}{n}" for turn in "abc" for n in range(10)):
-        roster.heartbeat(roster.Worker(name, name, "m", False, 1, {}, []), 600)
+        worker_registry.heartbeat(worker_registry.Worker(name, name, "m", False, 1, {}, []), 600)
 
     def rounds():
         return sum(at_once(lambda name: ticks.take_slot("entry", 86400, offset, name), next(workers)))
 
     assert rounds() == 1
     with transaction() as tx:  # three slots pass with no worker
-        times = engine.ticks.c
+        times = tables.ticks.c
         tx.execute(
-            update(engine.ticks).values({each: each - 3 * 86400 for each in (times.last_at, times.next_at)})
+            update(tables.ticks).values({each: each - 3 * 86400 for each in (times.last_at, times.next_at)})
         )
     assert (rounds(), rounds()) == (1, 0)
 
@@ -114,12 +116,12 @@ def test_nothing_under_a_follow_up_has_one_of_its_own(ledger):
 
 
 def test_under_a_limit_a_higher_priority_is_published_past_those_on_their_way(ledger):
-    worker = roster.Worker("w", "w", "m", False, 1, {"p": ["first"]}, [])
+    worker = worker_registry.Worker("w", "w", "m", False, 1, {"p": ["first"]}, [])
     limited = outbox.Outbox(worker, {"p": outbox.Route("p", limit=1)})
     for name in ("low", "later"):
         submit(name)
     assert [[message.job_id for message in limited.take()] for _ in range(2)] == [["low"], []]
-    creation.create_at_once(creation.NewJob("high", POLICY, "{}", priority=5))
+    creation.create_alone(creation.NewJob("high", POLICY, "{}", priority=5))
     assert [[message.job_id for message in limited.take()] for _ in range(2)] == [["high"], []]
 
 

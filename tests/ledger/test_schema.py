@@ -10,22 +10,34 @@ from sqlalchemy import CheckConstraint, NullPool, create_engine, insert, inspect
 import brakeline
 from brakeline.ledger import database, schema
 from brakeline.ledger.database import transaction
-from brakeline.ledger.tables import whole_schema
-from brakeline.ledger.tables.engine import jobs, receipts
+from brakeline.ledger.tables import jobs, receipts
 from tests.ledger import steps
 
 
-def test_the_migrations_give_the_schema_and_every_name_is_brakelines(ledger):
-    with transaction() as tx:
-        context = MigrationContext.configure(tx.connection, opts={"version_table": schema.REVISION.name})
-        assert [(kind, table.name) for kind, table in compare_metadata(context, whole_schema())] == [
-            ("remove_table", schema.OLDEST.name)
-        ]
-        found = inspect(tx.connection)
+def migrated(connection):
+    for history in schema.histories():
+        history.table.create(connection)
+        schema.replay(connection, history, "head")
+    schema.OLDEST.create(connection)
+
+
+def test_the_migrations_give_the_schema_and_every_name_is_brakelines(postgres):
+    wanted = [history.metadata() for history in schema.histories()]
+    url = postgres.new_url().replace("postgresql", "postgresql+psycopg2")
+    with create_engine(url, poolclass=NullPool).begin() as connection:
+        migrated(connection)
+        differences = compare_metadata(MigrationContext.configure(connection), wanted)
+        revisions = [schema.OLDEST, *(history.table for history in schema.histories())]
+        assert {(kind, table.name) for kind, table in differences} == {
+            ("remove_table", each.name) for each in revisions
+        }
+        found = inspect(connection)
         assert all(name.startswith("brakeline_") for name in found.get_table_names())
-        for name, table in whole_schema().tables.items():  # which Alembic does not compare
-            wanted = {each.name for each in table.constraints if isinstance(each, CheckConstraint)}
-            assert {each["name"] for each in found.get_check_constraints(name)} == wanted
+        for table in (table for metadata in wanted for table in metadata.tables.values()):
+            checks = {each.name for each in table.constraints if isinstance(each, CheckConstraint)}
+            assert {
+                each["name"] for each in found.get_check_constraints(table.name)
+            } == checks  # Alembic does not
 
 
 def test_a_new_embedded_ledger_is_what_the_migrations_would_give(site):
@@ -34,10 +46,9 @@ def test_a_new_embedded_ledger_is_what_the_migrations_would_give(site):
         # A migration adds a column at the end, wherever the table's definition has it.
         return {name: sorted(re.split(r"[\s,]*[,\n][\s,]*", sql)) for name, sql in rows}
 
-    with transaction() as tx, create_engine("sqlite://", poolclass=NullPool).begin() as migrated:
-        schema.replay(migrated, "head")
-        schema.OLDEST.create(migrated)
-        assert definitions(tx.connection) == definitions(migrated)
+    with transaction() as tx, create_engine("sqlite://", poolclass=NullPool).begin() as other:
+        migrated(other)
+        assert definitions(tx.connection) == definitions(other)
 
 
 def test_a_schema_that_needs_newer_code_is_refused(ledger):
@@ -67,7 +78,7 @@ def test_an_older_ledger_is_upgraded_with_its_jobs_and_still_lets_the_last_relea
         site.configure(database_url=request.getfixturevalue("postgres").new_url())
         url = site.settings["database_url"].replace("postgresql", "postgresql+psycopg2")
     with create_engine(url, poolclass=NullPool).begin() as connection:
-        schema.replay(connection, revision)
+        schema.replay(connection, schema.ENGINE, revision)
         connection.execute(text(f"ALTER TABLE {schema.REVISION.name} RENAME TO moved"))
         connection.execute(text(f"CREATE TABLE {schema.OLDEST.name} AS SELECT * FROM moved"))
         connection.execute(text("DROP TABLE moved"))
@@ -80,7 +91,7 @@ def test_an_older_ledger_is_upgraded_with_its_jobs_and_still_lets_the_last_relea
             "payload": "{}",
         }
         row |= dict.fromkeys(
-            ("step", "attempt", "cap", "waits", "priority", "created_at", "due_at", "depth"), 1
+            ("version", "attempt", "cap", "waits", "priority", "created_at", "due_at", "depth"), 1
         )
         connection.execute(insert(jobs).values(**row, policy=steps.POLICY.stored))
     if size == "cluster":  # an embedded one upgrades itself
@@ -88,7 +99,7 @@ def test_an_older_ledger_is_upgraded_with_its_jobs_and_still_lets_the_last_relea
     assert site.json("jobs", "show", "old", "--json")["status"] == "queued"
     with transaction() as tx:
         found = [tx.execute(table.select()).scalar() for table in (schema.OLDEST, schema.REVISION)]
-    assert found == ["0005", schema.revisions()[-1]]
+    assert found == ["0005", schema.ENGINE.head]
 
 
 def test_migrate_gives_up_on_a_table_that_stays_locked(cluster, monkeypatch):

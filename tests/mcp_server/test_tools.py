@@ -1,4 +1,4 @@
-"""`brakeline mcp`, through the SDK's own client. No standing worker runs."""
+"""`brakeline mcp`, through the SDK's own client. No worker runs."""
 
 from contextlib import asynccontextmanager
 
@@ -9,7 +9,7 @@ from mcp.client.stdio import stdio_client
 
 import brakeline
 from brakeline.api import operations
-from brakeline.ledger.strikes import Board
+from brakeline.pipeline.verify.ledger.strikes import Board
 from brakeline.testing import GitRepo
 from tests.pipeline.review.driving import branch
 from tests.pipeline.scan.samples import FETCH, TOTALS

@@ -250,11 +250,13 @@ litter = Pipeline("litter", max_retries=0)
 
 @litter.phase
 def leave_processes(ctx, then):
-    """A daemon, a fork, and a child that has an empty environment and never stops printing."""
+    """A daemon, an orphan, a fork, and a child that never stops printing. Two have an empty environment."""
     daemon = subprocess.check_output("setsid sleep 3600 >/dev/null 2>&1 & echo $!", shell=True, text=True)
     fork = multiprocessing.get_context("fork").Process(target=time.sleep, args=(3600,))
     fork.start()
-    note(ctx, f"{daemon.strip()} {fork.pid} {subprocess.Popen(['/usr/bin/yes'], env={}).pid}")
+    subprocess.run("/bin/sleep 3600 & echo $! >orphan", shell=True, env={}, check=True)
+    orphan = Path("orphan").read_text().strip()
+    note(ctx, f"{daemon.strip()} {orphan} {fork.pid} {subprocess.Popen(['/usr/bin/yes'], env={}).pid}")
     _fail(ctx, then)
 
 
@@ -267,6 +269,8 @@ def talk(ctx, data):
     for _ in range(data.get("lines", 1)):
         print("x" * 9999)
         logging.getLogger("talker").info("y" * 9999)
+    for _ in range(data.get("tracebacks", 0)):
+        logging.getLogger("talker").error("bad row", exc_info=ValueError("z" * 9999))
     subprocess.run(["echo", "the last word"], check=True)
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import psutil
 
-from brakeline.tasks.process_tree import is_alive
+from brakeline.tasks.worker.process_tree import is_alive
 from tests.support.waiting import PATIENCE, until
 
 

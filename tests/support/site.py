@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from brakeline.ledger import database
-from brakeline.tasks import publisher
+from brakeline.tasks.brokers import publisher
 from tests.support.processes import Process
 from tests.support.waiting import PATIENCE
 

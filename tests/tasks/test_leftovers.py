@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 import brakeline
-from brakeline.tasks import deaths
-from brakeline.tasks.process_tree import is_alive
+from brakeline.tasks.supervision import exit_causes
+from brakeline.tasks.worker.process_tree import is_alive
 from tests.support.pipelines import runs
 from tests.support.waiting import PATIENCE, until
 
@@ -61,19 +61,20 @@ def left_by(then):
 
 
 def test_subprocesses_end_with_a_run_that_raised_and_otherwise_with_the_worker(site, worker):
-    kept, killed = left_by("return"), left_by("raise")
-    until(lambda: not any(killed()), "the failed run's subprocesses to end")
+    raised, crashed, kept = left_by("raise"), left_by("kill"), left_by("return")
+    until(lambda: not any(raised() + crashed()), "the failed run's subprocesses to end")
     assert brakeline.submit("plain", {"sleep": 1}).wait(PATIENCE).receipts[0].log is None
-    assert kept() == [True] * 3
+    assert kept() == [True] * 4
     assert Path(f"/proc/{kept.pids[-1]}/fd/1").is_fifo()  # which cannot grow
     assert sum(path.stat().st_size for path in (site.home / "workers").rglob("*")) < 2**20
     assert worker.stop() == 0
     until(lambda: not any(kept()), "the others to end with the worker")
 
 
-def test_a_phase_adds_only_so_much_to_the_workers_own_log(worker):
-    job = brakeline.submit("talker", {"lines": 2000}).wait(PATIENCE)
-    assert job.receipts[0].log.endswith("yyy\nthe last word\n")
+@pytest.mark.parametrize("kind", ["lines", "tracebacks"])
+def test_a_phase_adds_only_so_much_to_the_workers_own_log(worker, kind):
+    job = brakeline.submit("talker", {kind: 2000}).wait(PATIENCE)
+    assert job.receipts[0].log.endswith("\nthe last word\n")
     assert 2**19 < len(worker.logs()) < 2**20 + 2**16
     assert worker.logs().count("has filled its share") == 1
     brakeline.submit("once", {"fail": "raise"}).wait(PATIENCE)
@@ -82,13 +83,13 @@ def test_a_phase_adds_only_so_much_to_the_workers_own_log(worker):
 
 def test_a_kill_is_put_down_to_memory_only_if_the_kernel_counted_one(tmp_path):
     counters = tmp_path / "vmstat"
-    assert "how the kernel ends a process that is out of memory" in deaths.describe(
-        -9, deaths.MemoryKills(counters)
+    assert "how the kernel ends a process that is out of memory" in exit_causes.describe(
+        -9, exit_causes.MemoryKills(counters)
     )
     counters.write_text("pgfault 7\noom_kill 2\n")
-    kills = deaths.MemoryKills(counters)
-    assert "memory" not in deaths.describe(-9, kills)
+    kills = exit_causes.MemoryKills(counters)
+    assert "memory" not in exit_causes.describe(-9, kills)
     counters.write_text("pgfault 9\noom_kill 3\n")
-    assert deaths.describe(-9, kills).startswith("out of memory")
-    assert "memory" not in deaths.describe(-11, kills)
-    assert deaths.MemoryKills().just_happened() is False  # this kernel has the counter
+    assert exit_causes.describe(-9, kills).startswith("out of memory")
+    assert "memory" not in exit_causes.describe(-11, kills)
+    assert exit_causes.MemoryKills().just_happened() is False  # this kernel has the counter

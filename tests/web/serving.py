@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import httpx
 
 import brakeline
+from brakeline.core import verdicts
 from brakeline.ledger import settling
 from tests.ledger import steps
 from tests.support.processes import free_port
@@ -34,17 +35,17 @@ def run_once(job_id, verdict=steps.ERROR, log=None):
 
 def failed(job_id, error="boom", **policy):
     steps.submit(job_id, **{"max_retries": 0, **policy})
-    return run_once(job_id, settling.Failed(steps.Outcome.ERROR, error))
+    return run_once(job_id, verdicts.Failed(steps.Outcome.ERROR, error))
 
 
 def succeeded(job_id, result="1", **policy):
     steps.submit(job_id, **policy)
-    return run_once(job_id, settling.Finished(result, None))
+    return run_once(job_id, verdicts.Finished(result, None))
 
 
 def fanned_out(job_id, width, partial=False, **policy):
     """The children's ids. Each has one attempt."""
     steps.submit(job_id, **policy)
     once = steps.replace(steps.POLICY, max_retries=0)
-    job = run_once(job_id, settling.FannedOut(once, [settling.Child("{}")] * width, None, partial))
+    job = run_once(job_id, verdicts.FannedOut(once, [verdicts.Child("{}")] * width, None, partial))
     return [child.id for child in job.children]

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import brakeline
-from brakeline.web import credentials, gate, rates
+from brakeline.web import credentials, gate, rate_limit
 from tests.pipeline.review.github_stand_in import SECRET, signed
 from tests.support.pipelines import let_go, runs
 from tests.support.processes import free_port, is_listening
@@ -176,12 +176,12 @@ def test_a_flood_is_refused_and_spends_nobody_elses_allowance(module_site):
 
 
 def test_an_allowance_refills_and_remembers_a_bounded_number_of_clients():
-    allowance = rates.Allowance(per_second=0.001, burst=2)
+    allowance = rate_limit.RateLimiter(per_second=0.001, burst=2)
     assert [allowance.take("a") for _ in range(3)] == [True, True, False]
-    for client in range(rates._CLIENTS):
+    for client in range(rate_limit._CLIENTS):
         allowance.take(client)
-    assert len(allowance._buckets) == rates._CLIENTS
-    quick = rates.Allowance(per_second=20, burst=1)
+    assert len(allowance._buckets) == rate_limit._CLIENTS
+    quick = rate_limit.RateLimiter(per_second=20, burst=1)
     until(lambda: not quick.take("a"))
     until(lambda: quick.take("a"))
 

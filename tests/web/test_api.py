@@ -11,12 +11,13 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 import brakeline
-from brakeline.api import figures, retention
-from brakeline.ledger import roster, settling
+from brakeline.api import retention, stats
+from brakeline.core import verdicts
+from brakeline.core.policy import Policy
+from brakeline.ledger import worker_registry
 from brakeline.ledger.database import transaction
-from brakeline.ledger.policy import Policy
-from brakeline.ledger.strikes import Board
-from brakeline.ledger.tables.engine import jobs
+from brakeline.ledger.tables import jobs
+from brakeline.pipeline.verify.ledger.strikes import Board
 from brakeline.web import schemas
 from tests.ledger import steps
 from tests.pipeline.review.github_stand_in import SECRET, signed
@@ -188,7 +189,7 @@ def test_only_registered_repositories_can_be_named_and_none_can_be_registered(ap
         assert api.post("/api/items", json={"key": "k", "repo": place}).status_code == 404
     for part in ("scan.fingerprint", "review.batch", "verify", "upkeep.prune"):
         assert api.post("/api/jobs", json={"pipeline": part, "payload": {"days": 0}}).status_code == 422
-    roster.record_pipelines(
+    worker_registry.record_pipelines(
         [Policy(name, "a", name, 0, 0, 60, typed=name == "theirs") for name in ("theirs", "free")]
     )
     assert "BRAKELINE_IMPORTS" in api.post("/api/jobs", json={"pipeline": "theirs"}).json()["detail"]
@@ -251,7 +252,7 @@ def test_metrics_come_from_the_ledger_and_no_counter_falls_at_a_retry_or_a_prune
     job = failed("counted-1", **counted)
     steps.submit("counted-2", **counted)
     run_once("counted-2")
-    run_once("counted-2", settling.Finished("1", None))
+    run_once("counted-2", verdicts.Finished("1", None))
     totals = {"jobs_ended_total failed": 1, "jobs_ended_total succeeded": 1, "retries_total": 1}
     assert (
         metrics(api, "counted").items() >= (totals | {"jobs failed": 1, "recent_runs error first": 2}).items()
@@ -276,7 +277,7 @@ def test_the_chart_counts_each_ending_in_its_own_period(api):
         ended = failed(f"charted-{number}").ended_at.timestamp() // day * day - days * day + day * 0.75
         with transaction() as tx:
             tx.execute(sa.update(jobs).where(jobs.c.id == f"charted-{number}").values(ended_at=ended))
-    periods = figures.outcomes(periods=410, seconds=day)
+    periods = stats.outcomes(periods=410, seconds=day)
     counts = [each["failed"] for _, each in periods[:20]]
     assert counts[counts.index(1) :][:4] == [1, 0, 2, 0]
     assert periods[counts.index(1)][0].timestamp() == ended // day * day

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
-from brakeline.api.drill.ground import Ground
+from brakeline.api.drill.runner import DrillRunner
 from brakeline.api.drill.scenarios import SCENARIOS
 from brakeline.ledger import ticks
+from brakeline.settings import loaded_plugins
 
 
 @dataclass(frozen=True)
@@ -19,16 +21,16 @@ class Result:
 
 def run() -> Iterator[Result]:
     all_engaged = True
-    with Ground() as ground:
-        for name, expected, scenario in SCENARIOS:
-            ground.job_ids = []
+    with DrillRunner() as runner:
+        for name, expected, scenario in chain(SCENARIOS, *loaded_plugins().hooks("drill", "SCENARIOS")):
+            runner.job_ids = []
             try:
-                saw = scenario(ground)
+                saw = scenario(runner)
             except TimeoutError as error:
                 saw = str(error)
             finally:
-                ground.cancel_leftovers()  # the drill's own exit, for when the brake under test has none
+                runner.cancel_leftovers()  # the drill's own exit, for when the brake under test has none
             all_engaged &= saw == expected
-            yield Result(name, saw == expected, expected, saw, ground.job_ids)
+            yield Result(name, saw == expected, expected, saw, runner.job_ids)
     if all_engaged:
         ticks.note("drill")

@@ -1,5 +1,6 @@
 """`brakeline jobs …`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -30,6 +31,8 @@ def list_jobs(
 ) -> None:
     """List jobs, newest first."""
     found = brakeline.list_jobs(pipeline=pipeline, status=status, children=children, limit=limit)
+    if len(found) == limit:
+        print(f"brakeline: these are the newest {limit}; --limit shows more", file=sys.stderr)
     if as_json:
         text.show_json([job.to_dict(detail=False) for job in found])
         return
@@ -52,7 +55,7 @@ def list_jobs(
 @jobs.command()
 def show(job_id: JobId, as_json: AsJson = False) -> None:
     """Show a job with every receipt: why it stopped, or what it waits for."""
-    from brakeline.cli.story import story
+    from brakeline.cli.job_text import story
 
     job = brakeline.get(job_id)
     if as_json:

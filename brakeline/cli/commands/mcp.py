@@ -1,16 +1,13 @@
 """`brakeline mcp`."""
 
-import importlib.util
-
 import typer
 
-from brakeline.errors import InvalidInput
+from brakeline import distribution
 
 
 def mcp() -> None:
     """Serve the Model Context Protocol on standard input and output."""
-    if importlib.util.find_spec("mcp") is None:
-        raise InvalidInput("the MCP server needs its SDK: pip install 'brakeline[mcp]'")
+    distribution.require("mcp", "mcp", "the MCP server")
     from brakeline.mcp_server.server import serve
 
     serve()

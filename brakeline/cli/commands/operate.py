@@ -5,8 +5,9 @@ from typing import Any
 import typer
 
 import brakeline
-from brakeline.cli.board import tally
 from brakeline.cli.text import AsJson, show, show_json, table, when
+
+_OF_ANY_WORKER = {"name", "machine", "concurrency", "one_shot", "draining", "pipelines"}
 
 
 def _problems(found: dict[str, Any]) -> list[str]:
@@ -20,20 +21,16 @@ def _problems(found: dict[str, Any]) -> list[str]:
     ]
 
 
-def _sweep_line(sweep: dict[str, Any]) -> str:
-    name = "Sweep (paused)" if sweep["paused"] else "Sweep"
-    if sweep["last_at"] is None:
-        return f"{name}: no round yet"
-    return f"{name}: last round {when(sweep['last_at'])}: {sweep['summary']}{tally(sweep['counts'])}"
-
-
 def _sections(found: dict[str, Any]) -> list[list[str]]:
+    from brakeline.settings import loaded_plugins
+
+    abilities = sorted({name for each in found["workers"] for name in each} - _OF_ANY_WORKER)
     workers = [
         (
             each["name"],
             each["concurrency"],
             "stopping" if each["draining"] else "up",
-            ", ".join(each["runners"] or ()) or None,
+            *(", ".join(each.get(name) or ()) or None for name in abilities),
             ", ".join(name for name in each["pipelines"] if name.rpartition(".")[0] not in each["pipelines"]),
         )
         for each in found["workers"]
@@ -53,7 +50,7 @@ def _sections(found: dict[str, Any]) -> list[list[str]]:
     return [
         [f"{found['mode']}, with its home in {found['home']}"],
         [f"! {problem}" for problem in _problems(found)],
-        table(("WORKER", "SLOTS", "STATE", "RUNNERS", "PIPELINES"), workers)
+        table(("WORKER", "SLOTS", "STATE", *map(str.upper, abilities), "PIPELINES"), workers)
         if workers
         else ["No live workers."],
         table(("PIPELINE", "QUEUED", "RUNNING", "WAITING"), pipelines) if pipelines else ["No live jobs."],
@@ -61,7 +58,7 @@ def _sections(found: dict[str, Any]) -> list[list[str]]:
         [f"Oldest waiting job: {oldest['id']}, due for {oldest['seconds']:.0f} s"] if oldest else [],
         table(("PERIODIC ENTRY", "EVERY", "LAST TICK"), periodic),
         [
-            _sweep_line(found["sweep"]),
+            *(line(found) for line in loaded_plugins().hooks("monitoring", "status_line")),
             f"Drill: last passed {when(drilled)}" if drilled else "Drill: never passed",
         ],
     ]

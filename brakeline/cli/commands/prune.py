@@ -5,13 +5,11 @@ from typing import Annotated
 import typer
 
 from brakeline.cli.text import AsJson, show, show_json
+from brakeline.plugins import installed
 
 _LABELS = {
     "jobs": "jobs, with their results, reports and diffs",
     "receipts": "receipts, with their logs",
-    "cache_entries": "cache entries",
-    "mirrors": "mirrors on this machine",
-    "alerts": "alerts",
 }
 
 
@@ -22,7 +20,7 @@ def prune(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Remove old jobs, logs, reports, cache entries and mirrors. What a brake counts stays."""
+    """Remove old jobs and logs, and what the plugins keep. What a brake counts stays."""
     from brakeline.api import retention
 
     removed = retention.prune(older_than, dry_run)
@@ -30,7 +28,9 @@ def prune(
         show_json({"dry_run": dry_run, **removed})
         return
     show(f"{'Would remove' if dry_run else 'Removed'} what is older than {removed['days']} days:")
-    show(*(f"  {label}: {removed[name]:,}" for name, label in _LABELS.items()))
+    labels = _LABELS | installed().merged("retention", "LABELS")
+    kinds = (name for name in removed if name not in ("days", "kept"))
+    show(*(f"  {labels.get(name, name.replace('_', ' '))}: {removed[name]:,}" for name in kinds))
     if removed["kept"]:
         show(f"Old jobs that stay, since a brake counts them or a newer job reads them: {removed['kept']:,}")
 

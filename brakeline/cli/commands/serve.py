@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from brakeline import distribution
 from brakeline.errors import InvalidInput
 
 log = logging.getLogger(__name__)
@@ -28,15 +29,15 @@ def worker(
     name: Annotated[str | None, typer.Option(help="What receipts and Flower call it.")] = None,
 ) -> None:
     """Run phases until stopped. SIGTERM lets the running ones finish."""
-    from brakeline.tasks import station
     from brakeline.tasks.celery_app import app
+    from brakeline.tasks.worker import worker_state
 
     wanted, skipped = (
         [queue.strip() for queue in (given or "").split(",") if queue.strip()]
         for given in (queues, skip_queues)
     )
     if skipped:
-        wanted = station.queues_without(wanted, skipped)
+        wanted = worker_state.queues_without(wanted, skipped)
     node = app().Worker(hostname=name, concurrency=concurrency, queues=wanted)
     node.start()
     raise typer.Exit(node.exitcode or 0)
@@ -55,6 +56,7 @@ def flower(port: Port = FLOWER_PORT) -> None:
     """Serve Flower: on loopback, or on every interface once BRAKELINE_FLOWER_AUTH is set."""
     from brakeline.tasks import flower_options
 
+    distribution.require("flower", "flower", "Flower")
     flower_options.login()
     # -P keeps the working folder off the path, where a user's own celery.py would shadow Celery.
     os.execv(
@@ -64,7 +66,8 @@ def flower(port: Port = FLOWER_PORT) -> None:
 
 
 def web(port: Port = WEB_PORT, host: Host = LOOPBACK) -> None:
-    """Serve the dashboard, the HTTP API, GitHub's webhook and the metrics."""
+    """Serve the dashboard, the HTTP API, webhooks and the metrics."""
+    distribution.require("fastapi", "dashboard", "the dashboard")
     from brakeline.web.serving import serve
 
     serve(host, port)
@@ -80,7 +83,7 @@ def up(
     """Run a worker, beat, the dashboard and Flower on this machine, and restart any that dies."""
     from brakeline.api import operations
     from brakeline.cli.supervisor import Part, supervise
-    from brakeline.pipeline import registry
+    from brakeline.core import registry
     from brakeline.settings import settings
     from brakeline.tasks import flower_options
     from brakeline.web import listening
@@ -94,6 +97,7 @@ def up(
     operations.status()
     parts = []
     if settings().start_api:
+        distribution.require("fastapi", "dashboard", "the dashboard, unless BRAKELINE_START_API is off,")
         listening.listen(host, port).close()
         parts.append(Part("web", [f"--host={host}", f"--port={port}"], url=listening.url_of(host, port)))
         if settings().public_url is None:  # for the links in the worker's alerts
@@ -101,6 +105,7 @@ def up(
     if settings().start_worker:
         parts += [Part("worker", [f"--concurrency={concurrency}"] if concurrency else []), Part("beat")]
     if with_flower:
+        distribution.require("flower", "flower", "Flower, unless you pass --no-flower,")
         flower_options.login()
         parts.append(Part("flower", [f"--port={flower_port}"], port=flower_port))
         if settings().flower_url is None and flower_port != FLOWER_PORT:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from brakeline import plugins
 from brakeline.cli.text import show, show_json
 from brakeline.errors import InvalidInput
 
@@ -14,14 +15,14 @@ from brakeline.errors import InvalidInput
 def _payload(text: str) -> Any:
     import webencodings
 
-    from brakeline.ledger import storable
+    from brakeline.core import serialization
 
     if text == "-":
-        limit = 8 * storable.PAYLOAD_BYTES  # room for indentation and wide encodings
+        limit = 8 * serialization.PAYLOAD_BYTES  # room for indentation and wide encodings
         content = sys.stdin.buffer.read(limit + 1)
         if len(content) > limit:
             raise InvalidInput(
-                f"the payload is over the limit of {storable.PAYLOAD_BYTES // storable.MIB} MiB"
+                f"the payload is over the limit of {serialization.PAYLOAD_BYTES // serialization.MIB} MiB"
             )
     try:
         return json.loads(webencodings.decode(content, "utf-8", "strict")[0] if text == "-" else text)
@@ -57,6 +58,9 @@ def submit(
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole job.")] = False,
 ) -> None:
     """Submit a job and print its id."""
+    for check in plugins.installed().hooks("commands", "before_submit"):
+        check(pipeline)
+
     from brakeline.api import submitting
     from brakeline.cli import waiting
 

@@ -2,7 +2,5 @@
 
 from alembic import context
 
-from brakeline.ledger.schema import REVISION
-
-context.configure(connection=context.config.attributes["connection"], version_table=REVISION.name)
+context.configure(**context.config.attributes)
 context.run_migrations()

@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Request, Response
 
-from brakeline.api import browsing, figures, operations
+from brakeline.api import browsing, operations, stats
 from brakeline.api.jobs import Job, get
+from brakeline.core import registry
+from brakeline.core.states import Status
 from brakeline.errors import InvalidInput
 from brakeline.ledger.alerts import job_page
-from brakeline.ledger.words import Status
-from brakeline.pipeline import registry
 from brakeline.web.pages import rendering
 
 router = APIRouter()
@@ -116,7 +116,7 @@ def act_on_jobs(
 @router.get("/pipelines")
 def pipeline_list(request: Request) -> Response:
     workers = operations.status()["workers"]
-    census, paused = figures.census(), browsing.pipeline_names()
+    census, paused = stats.census(), browsing.pipeline_names()
     used = {name for name, _ in census.jobs}
     return rendering.page(
         request,

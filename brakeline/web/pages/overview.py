@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter, Request, Response
 
-from brakeline.api import figures, items, operations
-from brakeline.ledger.brakes import BREAKER
-from brakeline.ledger.words import Status
+from brakeline.api import operations, stats
+from brakeline.core.brakes import BREAKER
+from brakeline.core.states import Status
 from brakeline.web.pages import charts, rendering
 
 router = APIRouter()
@@ -14,10 +14,10 @@ _LISTED = 5
 
 @router.get("/")
 def overview(request: Request) -> Response:
-    status, census = operations.status(), figures.census()
-    failure_count, failures = figures.open_failures(_LISTED)
-    last_counts, _ = figures.on_last_attempt()
-    columns, top = charts.columns(figures.outcomes(periods=24, seconds=3600))
+    status, census = operations.status(), stats.census()
+    failure_count, failures = stats.open_failures(_LISTED)
+    last_counts, _ = stats.on_last_attempt()
+    columns, top = charts.columns(stats.outcomes(periods=24, seconds=3600))
     return rendering.page(
         request,
         "overview.html",
@@ -25,15 +25,14 @@ def overview(request: Request) -> Response:
         overdue=operations.overdue(status),
         failures=failures,
         failure_count=failure_count,
-        most_counted=figures.MOST_COUNTED,
-        news_days=figures.NEWS_DAYS,
-        given_up=items.list_items(state="done", hold="gave_up", limit=_LISTED + 1),
+        most_counted=stats.MOST_COUNTED,
+        news_days=stats.NEWS_DAYS,
         listed=_LISTED,
         states={state.value: census.in_state(state) for state in Status},
         retrying=census.retrying.total(),
         on_last_attempt=sum(last_counts.values()),
         attempts={count: census.attempts[count] for count in range(1, BREAKER + 1)},
-        brakes=figures.brakes(),
+        brakes=stats.brakes(),
         columns=columns,
         top=top,
     )

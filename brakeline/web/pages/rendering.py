@@ -13,9 +13,9 @@ from starlette.responses import RedirectResponse
 
 from brakeline.api import browsing
 from brakeline.escaping import printable
-from brakeline.ledger import alerts, strikes
-from brakeline.settings import settings
-from brakeline.web.answers import Text
+from brakeline.ledger import alerts
+from brakeline.settings import loaded_plugins, settings
+from brakeline.web.responses import Text
 
 STATIC = Path(__file__).parents[1] / "static"
 
@@ -59,7 +59,6 @@ def _link(path: str, **query: Any) -> str:
 
 
 _templates = jinja2.Environment(
-    loader=jinja2.PackageLoader("brakeline.web"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     finalize=_visible,
@@ -75,19 +74,25 @@ _templates.filters |= {
     "number": "{:,}".format,
     "words": lambda name: name.replace("_", " "),
     "job_page": alerts.job_page,
-    "item_page": alerts.item_page,
     "phrase": lambda code: HTTPStatus(code).phrase,
 }
 _templates.globals |= {
     "link": _link,
     "attempts_allowed": browsing.attempts_allowed,
     "open_actions": browsing.open_actions,
-    "why_item": browsing.why_item,
-    "strike_limit": strikes.LIMIT,
 }
 
 
-def compile_templates() -> None:
+def load_templates() -> None:
+    plugins = loaded_plugins()
+    folders = [STATIC.parent, *(each.folder for each in plugins.values())]
+    _templates.loader = jinja2.FileSystemLoader([each / "templates" for each in folders])
+    _templates.filters |= plugins.merged("pages", "FILTERS")
+    _templates.globals |= plugins.merged("pages", "GLOBALS")
+    _templates.globals |= {
+        "plugins": list(plugins),
+        "navigation": sorted(plugins.merged("pages", "NAVIGATION").items()),
+    }
     for name in _templates.list_templates():
         _templates.get_template(name)
 

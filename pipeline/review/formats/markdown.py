@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from brakeline.pipeline.reports.markdown import prose, span
+from brakeline.pipeline.repos.reports.markdown import prose, span
 from brakeline.pipeline.review.findings import Json
 from brakeline.pipeline.review.formats import wording
 

@@ -1,6 +1,6 @@
 """The report as SARIF 2.1.0. What was dropped or not reviewed is in the run's notifications."""
 
-from brakeline.pipeline.reports import sarif
+from brakeline.pipeline.repos.reports import sarif
 from brakeline.pipeline.review.findings import Json
 from brakeline.pipeline.review.formats import wording
 

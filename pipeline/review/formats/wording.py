@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from brakeline.pipeline.reports.wording import counted, verdict
+from brakeline.pipeline.repos.reports.wording import counted, verdict
 from brakeline.pipeline.review.findings import Json
 
 

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from brakeline.pipeline.repos.github.client import GitHub, Refused, is_app
 from brakeline.pipeline.review.findings import Json
-from brakeline.pipeline.review.github.client import GitHub, Refused, is_app
 
 log = logging.getLogger(__name__)
 

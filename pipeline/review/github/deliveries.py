@@ -6,12 +6,13 @@ from functools import partial
 
 from pydantic import Field
 
-from brakeline.ledger import pulls
 from brakeline.ledger.database import Transaction, transaction
-from brakeline.pipeline.review.github import addresses, triggers
-from brakeline.pipeline.review.github.addresses import Pull
+from brakeline.pipeline.repos.github import addresses
+from brakeline.pipeline.repos.github.addresses import Pull
+from brakeline.pipeline.review.github import triggers
 from brakeline.pipeline.review.github.triggers import Document, Named, Number, PullState
-from brakeline.settings import settings
+from brakeline.pipeline.review.ledger import pulls
+from brakeline.pipeline.review.settings import review_settings
 
 _ACTIONS = ("opened", "reopened", "synchronize", "ready_for_review", "closed")
 _COMMENTS = ("issue_comment", "pull_request_review_comment")
@@ -94,5 +95,5 @@ def _action(event: str, body: bytes) -> Callable[[Transaction], str]:
 
 def _mentions(comment: str) -> bool:
     """As on GitHub, not in code; nor in a quotation of somebody else."""
-    name = re.escape(settings().github_mention.removeprefix("@"))
+    name = re.escape(review_settings().github_mention.removeprefix("@"))
     return bool(re.search(rf"(?<![\w/])@{name}(?![\w/-])", _NOT_SPOKEN.sub(" ", comment), re.IGNORECASE))

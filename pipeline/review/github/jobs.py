@@ -8,14 +8,15 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from brakeline import Context, Later, Pipeline, ledger, submission
+from brakeline.core.states import LIVE, Status
 from brakeline.errors import InvalidInput, Refuse
-from brakeline.ledger import commands, pulls, queries, reviews
+from brakeline.ledger import queries
 from brakeline.ledger.database import transaction
-from brakeline.ledger.words import LIVE, Status
-from brakeline.pipeline import Context, Later, Pipeline, submission
-from brakeline.pipeline.review.github import addresses
-from brakeline.pipeline.review.github.addresses import Pull
-from brakeline.settings import settings
+from brakeline.pipeline.repos.github import addresses
+from brakeline.pipeline.repos.github.addresses import Pull
+from brakeline.pipeline.review.ledger import pulls, reviews
+from brakeline.pipeline.review.settings import review_settings
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +49,8 @@ def close(ctx: Context, data: Json) -> None:
         raise Later(3, "the review is still stopping, and may yet open its check run")
     if head is None:
         return
+    from brakeline.pipeline.repos.github.client import GitHub
     from brakeline.pipeline.review.github import checks, posting
-    from brakeline.pipeline.review.github.client import GitHub
 
     pull, failed = Pull.at(asked["pr"]), job.status == Status.FAILED
     # Not the job's error, which can name paths and hosts that a pull request's readers should not see.
@@ -65,8 +66,8 @@ def close(ctx: Context, data: Json) -> None:
 @looking_up.phase
 def look_up(ctx: Context, data: Json) -> str:
     """Act on a pull request as it is now: after a mention, or deliveries whose order is unknown."""
+    from brakeline.pipeline.repos.github.client import GitHub, Refused
     from brakeline.pipeline.review.github import opening, triggers
-    from brakeline.pipeline.review.github.client import GitHub, Refused
 
     pull, person = _registered(data["pr"]), data["asked_by"]
     with GitHub(pull.slug) as github:
@@ -87,12 +88,12 @@ def look_up(ctx: Context, data: Json) -> str:
 @merging.phase(timeout=1800)
 def add_item(ctx: Context, data: Json) -> str | None:
     """Put a merged pull request on the sweep's board, if the repository opts in, and return its key."""
-    from brakeline.ledger import items, strikes
-    from brakeline.pipeline import repo_config
-    from brakeline.pipeline.git.command import GitFailed
+    from brakeline.pipeline.repos import repo_config
+    from brakeline.pipeline.repos.git.command import GitFailed
+    from brakeline.pipeline.repos.github.client import GitHub
     from brakeline.pipeline.review.github import opening
-    from brakeline.pipeline.review.github.client import GitHub
     from brakeline.pipeline.review.options import Config
+    from brakeline.pipeline.verify.ledger import items, strikes
 
     pull = _registered(data["pr"])
     with GitHub(pull.slug) as github:
@@ -115,7 +116,7 @@ def add_item(ctx: Context, data: Json) -> str | None:
 @polling.phase(timeout=1800)
 def poll(ctx: Context, data: Json) -> Json:
     """Make up for deliveries that never came. One repository that cannot be read does not sink the rest."""
-    from brakeline.pipeline.review.github.client import Unavailable
+    from brakeline.pipeline.repos.github.client import Unavailable
     from brakeline.pipeline.review.github.polling import catch_up
 
     started, errors = [], {}
@@ -134,14 +135,14 @@ def poll(ctx: Context, data: Json) -> Json:
 def start_poll() -> None:
     """The periodic round. While a poll is live, perhaps waiting out a rate limit, no other starts."""
     pulls.forget_old_deliveries()
-    if settings().github_poll_seconds and addresses.has_login() and _watched():
+    if review_settings().github_poll_seconds and addresses.has_login() and _watched():
         job = submission.prepare(polling.name)
         # A revoked token fails every poll, and only the first of those is news.
         if any(last.status == Status.FAILED for last in queries.newest(polling.name, None, False, 1)):
             job = replace(job, policy=replace(job.policy, alert=False))
         with transaction() as tx:
             if not any((polling.name, status) in queries.live_counts(tx) for status in LIVE):
-                commands.submit(tx, job)
+                ledger.submit_in(tx, job)
 
 
 def _watched() -> list[str]:

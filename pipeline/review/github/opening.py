@@ -3,17 +3,19 @@
 from dataclasses import replace
 from functools import partial
 
+from brakeline import Context
 from brakeline.errors import InvalidInput
-from brakeline.ledger import reviews
-from brakeline.pipeline import Context
-from brakeline.pipeline.git.command import GITHUB_CREDENTIAL, GitFailed
-from brakeline.pipeline.repository import Repository
-from brakeline.pipeline.review import change, standing
+from brakeline.pipeline.repos.credentials import GITHUB_CREDENTIAL
+from brakeline.pipeline.repos.git.command import GitFailed
+from brakeline.pipeline.repos.github import addresses
+from brakeline.pipeline.repos.github.addresses import Pull
+from brakeline.pipeline.repos.github.client import GitHub
+from brakeline.pipeline.repos.repository import Repository
+from brakeline.pipeline.review import change, ownership
 from brakeline.pipeline.review.findings import Json
-from brakeline.pipeline.review.github import addresses, checks, triggers
-from brakeline.pipeline.review.github.addresses import Pull
-from brakeline.pipeline.review.github.client import GitHub
+from brakeline.pipeline.review.github import checks, triggers
 from brakeline.pipeline.review.github.triggers import PullState
+from brakeline.pipeline.review.ledger import reviews
 
 
 def state_of(github: GitHub, pull: Pull) -> PullState:
@@ -34,7 +36,7 @@ def read_pull(ctx: Context, asked: Json) -> change.Change:
     pull = Pull.at(asked["pr"])
     if asked["post"] and not addresses.has_login():
         raise InvalidInput("posting needs BRAKELINE_GITHUB_TOKEN, or BRAKELINE_GITHUB_APP_ID and _APP_KEY")
-    with GitHub(pull.slug, partial(standing.confirm, ctx)) as github:
+    with GitHub(pull.slug, partial(ownership.confirm, ctx)) as github:
         state = state_of(github, pull)
         # A retry keeps the head that its check run is on.
         head = asked["head"] or reviews.head_of(ctx.job_id) or state.head.sha

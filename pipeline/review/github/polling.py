@@ -1,11 +1,11 @@
 """Compare a repository's open pull requests with what deliveries have said of them."""
 
-from brakeline.ledger import pulls
 from brakeline.ledger.database import transaction
+from brakeline.pipeline.repos.github.addresses import Pull
+from brakeline.pipeline.repos.github.client import GitHub, Refused
 from brakeline.pipeline.review.github import opening, triggers
-from brakeline.pipeline.review.github.addresses import Pull
-from brakeline.pipeline.review.github.client import GitHub, Refused
 from brakeline.pipeline.review.github.triggers import PullState
+from brakeline.pipeline.review.ledger import pulls
 
 _STARTED_AT_ONCE = 20  # so that registering a busy repository does not set off hundreds of reviews
 

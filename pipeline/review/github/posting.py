@@ -14,15 +14,15 @@ from functools import partial
 from typing import NamedTuple
 from urllib.parse import quote
 
-from brakeline.ledger import pulls
-from brakeline.pipeline import Context, Later
-from brakeline.pipeline.review import standing
+from brakeline import Context, Later
+from brakeline.pipeline.repos.github.addresses import Pull
+from brakeline.pipeline.repos.github.client import GitHub, Refused
+from brakeline.pipeline.review import ownership
 from brakeline.pipeline.review.change import Change
 from brakeline.pipeline.review.findings import Json
 from brakeline.pipeline.review.formats import markdown, wording
 from brakeline.pipeline.review.github import checks, opening, triggers
-from brakeline.pipeline.review.github.addresses import Pull
-from brakeline.pipeline.review.github.client import GitHub, Refused
+from brakeline.pipeline.review.ledger import pulls
 from brakeline.pipeline.review.options import Labels
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def publish(ctx: Context, change: Change, build: Callable[[set[str]], Json]) -> 
     whole = build(set())
     ids = [each["id"] for each in whole["findings"] + whole["dropped"] if each["id"]]
     result = _digest([sorted(ids), whole["summary"]["complete"]])
-    with GitHub(pull.slug, partial(standing.confirm, ctx)) as github:
+    with GitHub(pull.slug, partial(ownership.confirm, ctx)) as github:
         login = github.login()
         earlier = own_reviews(github, pull, login)
         report = build({finding for each in earlier if each.job != job for finding in each.findings})
@@ -101,7 +101,7 @@ def _why_stale(ctx: Context, github: GitHub, pull: Pull, head: str) -> str | Non
         return None
     if ctx.payload["head"] and triggers.reconcile(pull, state) == triggers.LATE:
         raise Later(30, "GitHub's API is behind its own deliveries")
-    standing.confirm(ctx)
+    ownership.confirm(ctx)
     return f"{pull} is closed" if state.state == "closed" else f"{pull} has moved on to {state.head.sha[:12]}"
 
 

@@ -7,14 +7,16 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
+from brakeline import ledger, submission
+from brakeline.core import ids
+from brakeline.core.states import LIVE, Reason, Status
 from brakeline.errors import Stopped
-from brakeline.ledger import commands, ids, pulls, rows
+from brakeline.ledger import rows
 from brakeline.ledger.database import Transaction, transaction
-from brakeline.ledger.words import LIVE, Reason, Status
-from brakeline.pipeline import submission
+from brakeline.pipeline.repos.github import addresses
+from brakeline.pipeline.repos.github.addresses import Pull
 from brakeline.pipeline.review.findings import Json
-from brakeline.pipeline.review.github import addresses
-from brakeline.pipeline.review.github.addresses import Pull
+from brakeline.pipeline.review.ledger import pulls
 
 STARTED = "started "
 LATE = "ignored: a newer state of the pull request is known"
@@ -102,7 +104,7 @@ def observe(
 def start(tx: Transaction, pipeline: str, pull: Pull, **more: object) -> str:
     payload: Json = {"pr": pull.url, **more}
     job_id = ids.fresh(f"{pipeline}-{pull.slug.partition('/')[2]}-{pull.number}")
-    commands.submit(tx, submission.prepare(pipeline, payload, job_id=job_id))
+    ledger.submit_in(tx, submission.prepare(pipeline, payload, job_id=job_id))
     return job_id
 
 
@@ -123,5 +125,5 @@ def take_head(pull: Pull, head: str, job_id: str) -> None:
             raise Stopped(f"{job_id} has ended")
         other = pulls.job_of(tx, *pull, head)
         if other and other.id != job_id and other.status in LIVE:
-            commands.cancel_in(tx, other.id, Reason.SUPERSEDED, f"superseded by {job_id}")
+            ledger.cancel_in(tx, other.id, Reason.SUPERSEDED, f"superseded by {job_id}")
         pulls.assign(tx, *pull, head, job_id)

@@ -7,11 +7,12 @@ from typing import Any
 import httpx
 
 from brakeline.errors import BrakelineError, InvalidInput
-from brakeline.pipeline.review import web
-from brakeline.pipeline.review.findings import Json, cut
+from brakeline.pipeline.repos import http_helpers
+from brakeline.pipeline.repos.reports.wording import cut
+from brakeline.pipeline.review.findings import Json
 from brakeline.pipeline.review.model.questions import Question
+from brakeline.pipeline.review.settings import review_settings
 from brakeline.redaction import redact
-from brakeline.settings import settings
 
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|too (long|large|many tokens)", re.IGNORECASE)
 _NO_SCHEMA = re.compile(r"response_format|json_schema", re.IGNORECASE)
@@ -52,13 +53,15 @@ class Reply:
 
 class Endpoint(httpx.Client):
     def __init__(self) -> None:
-        found = settings()
+        found = review_settings()
         if found.model_url is None or not found.models:
             raise InvalidInput("a model needs both BRAKELINE_MODEL_URL and BRAKELINE_MODELS")
         key = found.model_api_key
         super().__init__(
-            base_url=web.checked_url("BRAKELINE_MODEL_URL", found.model_url, with_secret=key is not None),
-            headers=web.bearer("BRAKELINE_MODEL_API_KEY", key) if key else {},
+            base_url=http_helpers.checked_url(
+                "BRAKELINE_MODEL_URL", found.model_url, with_secret=key is not None
+            ),
+            headers=http_helpers.bearer("BRAKELINE_MODEL_API_KEY", key) if key else {},
             timeout=httpx.Timeout(found.model_timeout_seconds, connect=15),
         )
         self._refused: set[tuple[str, str]] = set()
@@ -68,7 +71,7 @@ class Endpoint(httpx.Client):
         limit = "max_completion_tokens" if (model, "max_tokens") in self._refused else "max_tokens"
         shape: Json = {"name": question.name, "strict": True, "schema": question.schema}
         shape = {"type": "json_schema", "json_schema": shape}
-        body = {"model": model, "messages": question.messages, limit: settings().model_reply_tokens}
+        body = {"model": model, "messages": question.messages, limit: review_settings().model_reply_tokens}
         body["response_format"] = {"type": "json_object"} if (model, "schema") in self._refused else shape
         try:
             response = self.post("chat/completions", json=body)
@@ -93,7 +96,7 @@ def _refusal(response: httpx.Response) -> TurnedAway:
     status = response.status_code
     # The cause reaches a pull request, so the server's own words, which can quote a key, stay out of it.
     if status == 429 and "insufficient_quota" not in response.text:
-        return Busy("is rate limited (429)", web.retry_after(response.headers) or 30)
+        return Busy("is rate limited (429)", http_helpers.retry_after(response.headers) or 30)
     if status >= 500 or status == 408:
         return Busy(f"answered {status}")
     if status == 413 or (status in (400, 422) and _TOO_LONG.search(response.text)):

@@ -6,8 +6,9 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
+from brakeline.pipeline.repos.reports.wording import cut
 from brakeline.pipeline.review.diff import FileDiff, Line
-from brakeline.pipeline.review.findings import Finding, Outcome, cut
+from brakeline.pipeline.review.findings import Finding, Outcome
 from brakeline.pipeline.review.model.pieces import Piece
 from brakeline.pipeline.review.model.questions import MOST_FINDINGS
 from brakeline.pipeline.review.options import Severity

@@ -10,17 +10,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from brakeline import Context, Later
 from brakeline.errors import BrakelineError
-from brakeline.ledger import model_calls
-from brakeline.pipeline import Context, Later
-from brakeline.pipeline.review import standing
+from brakeline.pipeline.repos.reports.wording import cut
+from brakeline.pipeline.review import ownership
 from brakeline.pipeline.review.change import Change
-from brakeline.pipeline.review.findings import Finding, Outcome, cut
+from brakeline.pipeline.review.findings import Finding, Outcome
+from brakeline.pipeline.review.ledger import model_calls
 from brakeline.pipeline.review.model import client, grounding, pieces, questions
 from brakeline.pipeline.review.model.client import Reply
 from brakeline.pipeline.review.model.pieces import Piece
 from brakeline.pipeline.review.model.questions import Question
-from brakeline.settings import settings
+from brakeline.pipeline.review.settings import review_settings
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +98,7 @@ class _Reviewer:
         causes: list[str] = []
         waits: list[float | None] = []
         # After a retry, a fallback that has answered goes before a first choice that is back.
-        for model in sorted(dict.fromkeys(settings().models), key=lambda model: model not in paid_for):
+        for model in sorted(dict.fromkeys(review_settings().models), key=lambda model: model not in paid_for):
             try:
                 for asked in (question, replace(question, instructions=question.instructions + _AGAIN)):
                     reply = self._reply(model, asked)
@@ -118,13 +119,13 @@ class _Reviewer:
         raise (ModelsUnavailable if waits else _Unanswered)("; ".join(causes))
 
     def _reply(self, model: str, question: Question) -> Reply:
-        key, budget = _key(question), settings().model_token_budget
+        key, budget = _key(question), review_settings().model_token_budget
         if known := model_calls.replies(self._review_id, key).get(model):
             return Reply(**known)
         prompt = pieces.tokens_in("".join(message["content"] for message in question.messages))
-        most = settings().model_reply_tokens
+        most = review_settings().model_reply_tokens
         while True:  # at most once more for each of the two parameters that a server may refuse
-            standing.confirm(self._ctx)
+            ownership.confirm(self._ctx)
             call = model_calls.reserve(self._review_id, key, model, prompt, most, budget)
             if call is None:
                 raise _Unanswered(f"past the budget of {budget:,} tokens")

@@ -13,7 +13,7 @@ from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
 from brakeline.escaping import printable
-from brakeline.pipeline.reports.wording import Json, counted, verdict
+from brakeline.pipeline.repos.reports.wording import Json, counted, verdict
 from brakeline.pipeline.scan.formats import wording
 
 _STYLES = (

@@ -1,7 +1,7 @@
 """The report as SARIF 2.1.0: one result a group, with its other copies as related locations."""
 
-from brakeline.pipeline.reports.sarif import document, location, message
-from brakeline.pipeline.reports.wording import Json
+from brakeline.pipeline.repos.reports.sarif import document, location, message
+from brakeline.pipeline.repos.reports.wording import Json
 from brakeline.pipeline.scan.formats import wording
 
 _RULES = {

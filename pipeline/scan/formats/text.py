@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from brakeline.escaping import printable
-from brakeline.pipeline.reports.wording import Json, verdict
+from brakeline.pipeline.repos.reports.wording import Json, verdict
 from brakeline.pipeline.scan.formats import wording
 
 _GROUPS = 20

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from brakeline.pipeline.reports.wording import Json, counted
+from brakeline.pipeline.repos.reports.wording import Json, counted
 
 
 def headline(report: Json) -> str:

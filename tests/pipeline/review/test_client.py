@@ -5,8 +5,8 @@ import time
 import pytest
 
 from brakeline import InvalidInput, Later, Refuse
-from brakeline.pipeline.review.github import addresses
-from brakeline.pipeline.review.github.client import GitHub, Unavailable, git_token
+from brakeline.pipeline.repos.github import addresses
+from brakeline.pipeline.repos.github.client import GitHub, Unavailable, git_token
 from tests.pipeline.review.github_stand_in import TOKEN, refusal
 from tests.support.stand_in import Answer
 

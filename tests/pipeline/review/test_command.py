@@ -5,9 +5,8 @@ import json
 import pytest
 
 import brakeline
-from brakeline import InvalidInput, NotFound
-from brakeline.api.reviews import review_files
-from brakeline.pipeline import submission
+from brakeline import InvalidInput, NotFound, submission
+from brakeline.pipeline.review.api.reviews import review_files
 from brakeline.testing import GitRepo
 from tests.pipeline.review.driving import RUFF, branch, reasons
 from tests.pipeline.scan.samples import TOTALS

@@ -1,4 +1,4 @@
-"""From a delivery to a posted review: an App, a standing worker, and git over HTTP."""
+"""From a delivery to a posted review: an App, a worker, and git over HTTP."""
 
 import json
 import re

@@ -6,7 +6,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from brakeline.pipeline.repository import Repository
+from brakeline.pipeline.repos.repository import Repository
 from brakeline.pipeline.review import limits, report
 from brakeline.pipeline.review.change import Change
 from brakeline.pipeline.review.diff import FileDiff

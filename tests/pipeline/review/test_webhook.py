@@ -9,12 +9,12 @@ import sqlalchemy as sa
 
 import brakeline
 from brakeline import github_webhook
-from brakeline.api.repos import update_repo
-from brakeline.ledger import pulls, reviews
 from brakeline.ledger.database import transaction
-from brakeline.ledger.tables.engine import jobs, receipts
+from brakeline.ledger.tables import jobs, receipts
+from brakeline.pipeline.repos.api import update_repo
 from brakeline.pipeline.review.github import jobs as github_jobs
 from brakeline.pipeline.review.github.polling import catch_up
+from brakeline.pipeline.review.ledger import pulls, reviews
 from tests.pipeline.review.driving import deliver, jobs_of, register
 from tests.pipeline.review.github_stand_in import BOT, signed
 

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from brakeline.api.scans import cache_status, clear_cache
-from brakeline.ledger import fingerprints
 from brakeline.pipeline.scan import cache, fingerprint
+from brakeline.pipeline.scan.api.scans import cache_status, clear_cache
 from brakeline.pipeline.scan.languages import BY_NAME
+from brakeline.pipeline.scan.ledger import fingerprints
 from tests.pipeline.scan.samples import FETCH, TOTALS, plan_for, report_of, scan
 
 

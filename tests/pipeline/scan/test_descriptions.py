@@ -1,7 +1,7 @@
 import pytest
 
-from brakeline.api.scans import cache_status, clear_cache
 from brakeline.pipeline.scan import descriptions, groups, limits
+from brakeline.pipeline.scan.api.scans import cache_status, clear_cache
 from brakeline.pipeline.scan.findings import findings
 from tests.pipeline.scan.samples import FETCH, TOTALS, find, plan_for, scan
 

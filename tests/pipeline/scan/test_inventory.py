@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from brakeline import Refuse
-from brakeline.api.repos import add_repo
-from brakeline.ledger.storable import RESULT_BYTES
-from brakeline.pipeline.git.command import GitFailed
+from brakeline.core.serialization import RESULT_BYTES
+from brakeline.pipeline.repos.api import add_repo
+from brakeline.pipeline.repos.git.command import GitFailed
 from brakeline.pipeline.scan import limits
 from tests.pipeline.scan.samples import FETCH, TOTALS, places, plan_for, report_of, scan, skips
 from tests.support.processes import free_port

@@ -4,8 +4,8 @@ import pytest
 
 import brakeline
 from brakeline import beat_schedule
-from brakeline.api.repos import add_repo, list_repos
-from brakeline.ledger import repositories
+from brakeline.pipeline.repos.api import add_repo, list_repos
+from brakeline.pipeline.repos.ledger import repositories
 from brakeline.pipeline.scan.nightly import start_due_scans
 from tests.pipeline.scan.samples import TOTALS
 from tests.support.waiting import PATIENCE, until

@@ -4,10 +4,13 @@ import json
 import secrets
 
 import brakeline
-from brakeline.ledger import claims, endings, items, leases, queries, rows, settling
+from brakeline.core import verdicts
+from brakeline.core.states import Outcome, Reason, Status
+from brakeline.ledger import claims, endings, queries, rows, settling
 from brakeline.ledger.database import transaction
-from brakeline.ledger.strikes import Board
-from brakeline.ledger.words import Outcome, Reason, Status
+from brakeline.maintenance.reaper import Reaper
+from brakeline.pipeline.verify.ledger import items
+from brakeline.pipeline.verify.ledger.strikes import Board
 from brakeline.pipeline.verify.sweep import one_round
 
 FAILURES = ("refused", "error", "timeout", "crashed", "lost", "expired")
@@ -30,8 +33,8 @@ def start(board):
 
 def claim(job_id, seconds=600):
     job, token = queries.state(job_id), secrets.token_hex(8)
-    assert claims.claim(claims.Request(job_id, job.step, job.pipeline, job.phase, "test", token, seconds))
-    return settling.Lease(job_id, job_id, token)
+    assert claims.claim(claims.Request(job_id, job.version, job.pipeline, job.phase, "test", token, seconds))
+    return verdicts.Lease(job_id, job_id, token)
 
 
 def end(job_id, how):
@@ -44,13 +47,13 @@ def end(job_id, how):
             )
     elif how == "lost":
         claim(job_id, seconds=-1)
-        leases.Reaper(grace=0).reap()
+        Reaper(grace=0).reap()
     elif how == "ok":
         lease = claim(job_id)
         assert items.verify(job_id, brakeline.get(job_id).payload["repo"])
-        settling.settle(lease, settling.Finished("null", None))
+        settling.settle(lease, verdicts.Finished("null", None))
     else:
-        settling.settle(claim(job_id), settling.Failed(Outcome(how), f"it was {how}"))
+        settling.settle(claim(job_id), verdicts.Failed(Outcome(how), f"it was {how}"))
 
 
 def strike_out(board, key, hows=("error",) * 3):

@@ -8,8 +8,9 @@ import pytest
 
 import brakeline
 from brakeline import InvalidInput, Refuse
-from brakeline.pipeline.git.store import Store
-from brakeline.pipeline.verify import planning, runners, steps
+from brakeline.pipeline.repos.git.store import Store
+from brakeline.pipeline.repos.running import runners
+from brakeline.pipeline.verify import planning, steps
 from tests.pipeline.verify.checks import config
 
 PYTHON = {"pyproject.toml": "[project]\nname = 'app'\n", "test_app.py": "def test_it(): pass\n"}

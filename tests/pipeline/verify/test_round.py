@@ -10,11 +10,13 @@ import sqlalchemy as sa
 
 import brakeline
 from benchmarks.sweep_round import counting_queries
-from brakeline.api.items import count_items
-from brakeline.ledger import database, items, roster, rounds, settling, strikes
-from brakeline.ledger.tables.engine import receipts
-from brakeline.ledger.tables.sweep import sweeps
+from brakeline.core import verdicts
+from brakeline.ledger import database, settling, worker_registry
+from brakeline.ledger.tables import receipts
+from brakeline.pipeline.verify.api.items import count_items
+from brakeline.pipeline.verify.ledger import items, rounds, strikes
 from brakeline.pipeline.verify.sweep import one_round
+from brakeline.pipeline.verify.tables import sweeps
 from tests.pipeline.verify.checks import FAILURES, claim, done, end, give_ups, new_board, start, strike_out
 
 
@@ -90,7 +92,7 @@ def test_a_cancel_is_no_strike_but_starts_the_cooldown(board):
 def test_strikes_come_from_receipts_alone_and_a_check_gives_one_at_most(board):
     done(board, "a")
     job_id = start(board)["a"]
-    settling.settle(claim(job_id), settling.Deferred(0, 5, "an outage"))
+    settling.settle(claim(job_id), verdicts.Deferred(0, 5, "an outage"))
     assert standing(board, "a") == ("done", 0, "running")
     end(job_id, "error")
     with database.transaction() as tx:
@@ -226,11 +228,13 @@ def test_the_heartbeat_is_overdue_after_two_periods(board):
 
 
 def test_a_local_repository_is_checked_where_it_was_seen_while_a_worker_is_there(board):
-    roster.heartbeat(roster.Worker("w", "w", "there", False, 1, {"verify": ["plan"]}, []), 600)
+    worker_registry.heartbeat(
+        worker_registry.Worker("w", "w", "there", False, 1, {"verify": ["plan"]}, []), 600
+    )
     for machine in ("there", "gone"):
         items.mark_done(board, machine, "repo", "a" * 40, machine)
     job_ids = [*one_round(board).checks, *one_round(board).checks]
-    roster.retire("w")
+    worker_registry.retire("w")
     assert [brakeline.get(job_id)._row.machine for job_id in job_ids] == ["there", None]
 
 

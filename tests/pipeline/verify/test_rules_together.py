@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import brakeline
-from brakeline.ledger import items
+from brakeline.pipeline.verify.ledger import items
 from tests.pipeline.verify.checks import FAILURES, done, end, give_ups, new_board, start
 
 KEYS = st.sampled_from("abcd")

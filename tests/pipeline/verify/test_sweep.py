@@ -10,7 +10,7 @@ import brakeline
 from brakeline import beat_schedule
 from brakeline.api import operations
 from brakeline.ledger import database
-from brakeline.ledger.tables.sweep import items
+from brakeline.pipeline.verify.tables import items
 from tests.pipeline.verify.checks import config
 from tests.pipeline.verify.sleepers import alive, new_marker
 from tests.support.waiting import until

@@ -1,0 +1,43 @@
+"""What follows a failed attempt. The count comes from the job's own row, which only a settle advances."""
+
+import random
+from dataclasses import dataclass
+
+from brakeline.core.ids import attempt_id
+from brakeline.core.states import Reason
+
+BREAKER = 5
+FREE_SHUTDOWNS = 10
+_JITTER = 0.2
+
+
+@dataclass(frozen=True)
+class Retry:
+    delay: float
+
+
+def after_failure(attempt: int, cap: int, backoff: float) -> Retry | Reason:
+    """Retry, or the reason to give up. `cap` counts attempts, so it is `max_retries + 1`."""
+    if attempt >= cap:
+        return Reason.RETRIES_EXHAUSTED
+    if attempt >= BREAKER:
+        return Reason.CIRCUIT_BREAKER
+    return Retry(backoff * 2 ** (attempt - 1) * (1 + random.random() * _JITTER))
+
+
+def is_free_shutdown(shutdowns: int, max_retries: int) -> bool:
+    """Whether a run that a graceful shutdown cut short costs no attempt, after that many which did not."""
+    return max_retries > 0 and shutdowns < FREE_SHUTDOWNS
+
+
+def log_fields(job_id: str, pipeline: str, phase: str, attempt: int, cap: int) -> dict[str, str | int]:
+    """What every log line about a job carries."""
+    return {
+        "job_id": job_id,
+        "attempt_id": attempt_id(job_id, attempt),
+        "pipeline": pipeline,
+        "phase": phase,
+        "attempt": attempt,
+        "cap": cap,
+        "breaker": BREAKER,
+    }

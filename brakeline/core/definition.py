@@ -1,0 +1,118 @@
+"""A pipeline: a named, ordered list of phases."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from pydantic import BaseModel
+
+import brakeline
+from brakeline.core import bounds, registry
+from brakeline.core.brakes import BREAKER
+from brakeline.core.context import Context
+from brakeline.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from brakeline.api.jobs import Job
+
+log = logging.getLogger(__name__)
+
+PhaseFunction = TypeVar("PhaseFunction", bound=Callable[[Context, Any], Any])
+
+
+@dataclass(frozen=True)
+class Phase:
+    name: str
+    function: Callable[[Context, Any], Any]
+    timeout: float
+    max_waits: int
+
+
+class Pipeline:
+    """Creating one makes it known to this process, and to any worker that imports its module."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        max_retries: int = 2,
+        backoff: float = 60,
+        queue: str | None = None,
+        limit: int | None = None,
+        payload: type[BaseModel] | None = None,
+        expires: float = 7 * bounds.DAY,
+        on_end: str | Pipeline | None = None,
+        by_hand: bool = True,
+        alert: bool = True,
+    ) -> None:
+        self.name = bounds.name("a pipeline's name", name)
+        self.max_retries = bounds.count("max_retries", max_retries, 0, 10**9)
+        self.backoff = bounds.seconds("backoff", backoff, most=bounds.DAY)
+        self.queue = name if queue is None else bounds.name("a queue's name", queue)
+        self.limit = None if limit is None else bounds.count("limit", limit, 1, 10**6)
+        self.expires = bounds.seconds("expires", expires, most=366 * bounds.DAY, zero=False)
+        self.on_end = on_end.name if isinstance(on_end, Pipeline) else on_end
+        self.by_hand = by_hand
+        self.alert = alert
+        if payload is not None and not (inspect.isclass(payload) and issubclass(payload, BaseModel)):
+            raise InvalidInput(f"payload= takes a pydantic model class, not {payload!r}")
+        self.payload = payload
+        self.phases: dict[str, Phase] = {}
+        # Each is asked once as a worker starts, and `status` shows the answer beside that worker.
+        self.abilities: dict[str, Callable[[], list[str]]] = {}
+        if max_retries >= BREAKER:
+            log.warning(
+                "pipeline %r has max_retries=%d, but the circuit breaker stops every job at %d attempts",
+                *(name, max_retries, BREAKER),
+            )
+        frame: Any = inspect.currentframe()
+        registry.add(self, module=frame.f_back.f_globals.get("__name__", ""))
+
+    def __repr__(self) -> str:
+        return f"<Pipeline {self.name}: {', '.join(self.phases)}>"
+
+    @overload
+    def phase(self, function: PhaseFunction, /) -> PhaseFunction: ...
+
+    @overload
+    def phase(
+        self, /, *, timeout: float = ..., max_waits: int = ..., name: str | None = ...
+    ) -> Callable[[PhaseFunction], PhaseFunction]: ...
+
+    def phase(
+        self, function: Any = None, /, *, timeout: float = 600, max_waits: int = 5, name: str | None = None
+    ) -> Any:
+        """Add the decorated function as the next phase. It stays a plain function."""
+        bounds.seconds("a phase's timeout", timeout, most=7 * bounds.DAY, zero=False)
+        bounds.count("max_waits", max_waits, 0, 10_000)
+
+        def add(function: PhaseFunction) -> PhaseFunction:
+            chosen = name or getattr(function, "__name__", "")
+            _check_phase(self, chosen, function)
+            self.phases[chosen] = Phase(chosen, function, timeout, max_waits)
+            return function
+
+        return add if function is None else add(function)
+
+    def phase_after(self, name: str) -> str | None:
+        names = [*self.phases, None]
+        return names[names.index(name) + 1]
+
+    def submit(self, payload: Any = None, **options: Any) -> Job:
+        """`brakeline.submit`, for this pipeline."""
+        return brakeline.submit(self.name, payload, **options)
+
+
+def _check_phase(pipeline: Pipeline, name: str, function: Callable[..., Any]) -> None:
+    if not name.isidentifier():
+        raise InvalidInput(f"a phase's name must be a Python identifier, not {name!r}; pass name=")
+    if name in pipeline.phases:
+        raise InvalidInput(f"pipeline {pipeline.name!r} already has a phase {name!r}; pass another name=")
+    try:
+        inspect.signature(function).bind("ctx", "data")
+    except TypeError:
+        raise InvalidInput(f"phase {name!r} must take two arguments, (ctx, data)") from None

@@ -1,0 +1,56 @@
+"""What came of a run, and the lease under which it ran."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from brakeline.core.policy import Policy
+from brakeline.core.states import Outcome
+
+
+@dataclass(frozen=True)
+class Finished:
+    result: str  # JSON
+    next_phase: str | None
+    next_queue: str | None = None  # given when the caller will publish the next phase itself
+    alone: bool = False  # the job has no parent and no follow-up, so its ending touches no other row
+
+
+@dataclass(frozen=True)
+class Child:
+    payload: str  # JSON
+    machine: str | None = None
+
+
+@dataclass(frozen=True)
+class FannedOut:
+    policy: Policy
+    children: Sequence[Child]
+    next_phase: str | None
+    partial: bool = False
+    carry: str | None = None  # JSON
+
+
+@dataclass(frozen=True)
+class Deferred:
+    seconds: float
+    max_waits: int
+    why: str
+
+
+@dataclass(frozen=True)
+class Failed:
+    outcome: Outcome
+    error: str
+    traceback: str | None = None
+    by_shutdown: bool = False  # the job was not at fault, so it runs again with no backoff
+
+
+Verdict: TypeAlias = Finished | FannedOut | Deferred | Failed
+
+
+@dataclass(frozen=True)
+class Lease:
+    job_id: str
+    root_id: str
+    token: str

@@ -1,0 +1,148 @@
+"""Runs one claimed phase, and says what came of it."""
+
+import asyncio
+import errno
+import inspect
+import itertools
+import json
+import traceback
+from typing import Any
+
+from brakeline import submission
+from brakeline.core import django_support, payloads, policy, serialization
+from brakeline.core.context import Context
+from brakeline.core.definition import Phase, Pipeline
+from brakeline.core.messages import broker_queue_for
+from brakeline.core.signals import FanOut, Later
+from brakeline.core.states import Outcome
+from brakeline.core.verdicts import Child, Deferred, Failed, FannedOut, Finished, Verdict
+from brakeline.errors import InvalidInput, LedgerUnavailable, OutOfTime, Refuse
+from brakeline.ledger import queries
+from brakeline.ledger.rows import JobRow
+
+# The first row that matches decides. Any other error is retried.
+CLASSES: tuple[tuple[type[BaseException], Outcome], ...] = (
+    (Later, Outcome.DEFERRED),
+    (LedgerUnavailable, Outcome.DEFERRED),  # an outage is not the job's fault, but max_waits still ends it
+    (Refuse, Outcome.REFUSED),
+    (InvalidInput, Outcome.REFUSED),
+    (OutOfTime, Outcome.TIMEOUT),
+    (SystemExit, Outcome.CRASHED),
+)
+
+
+def _refuse_a_finished_phase(pipeline: Pipeline, job: JobRow) -> None:
+    """Two versions of a pipeline with its phases in different orders would pass a job to and fro for ever.
+
+    The evidence is the phase's `ok` receipt. A job with one move a phase so far is spared the read.
+    """
+    if job.version > list(pipeline.phases).index(job.phase) + 1 and queries.has_finished(job.id, job.phase):
+        raise Refuse(
+            f"phase {job.phase!r} has already finished, so two versions of {pipeline.name!r} put their "
+            "phases in different orders; rerun the job once only one is running"
+        )
+
+
+def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context) -> Verdict:
+    _refuse_a_finished_phase(pipeline, job)
+    if job.data is None:
+        data = payloads.from_store(pipeline.name, pipeline.payload, job.payload)
+    else:
+        data = json.loads(job.data)
+    next_phase = pipeline.phase_after(phase.name)
+    with django_support.own_connections():
+        result = phase.function(ctx, data)
+        if inspect.iscoroutine(result):
+            result = asyncio.run(result)
+        if isinstance(result, FanOut):  # whose payloads may be a query that has yet to run
+            return _fan_out(result, job, next_phase)
+    stored = serialization.to_json(result, f"the result of phase {phase.name!r}", serialization.RESULT_BYTES)
+    # A limited pipeline's next phase takes its turn with the jobs that wait for the slot.
+    broker_queue = None if pipeline.limit else broker_queue_for(pipeline.queue, job.owner, job.machine)
+    alone = job.parent_id is None and policy.load(job.policy).on_end is None
+    return Finished(stored, next_phase, broker_queue, alone)
+
+
+def _fan_out(fan: FanOut, job: JobRow, next_phase: str | None) -> FannedOut:
+    if job.depth >= serialization.FAN_DEPTH:
+        raise Refuse(f"fan-outs are nested deeper than the limit of {serialization.FAN_DEPTH}")
+    if isinstance(fan.payloads, str | bytes | dict):
+        raise Refuse(f"FanOut takes a list of payloads, not a {type(fan.payloads).__name__}")
+    given = list(itertools.islice(fan.payloads, serialization.FAN_WIDTH + 1))
+    if len(given) > serialization.FAN_WIDTH:
+        raise Refuse(f"a fan-out has at most {serialization.FAN_WIDTH:,} children; put several items in each")
+    name = fan.pipeline.name if isinstance(fan.pipeline, Pipeline) else fan.pipeline
+    childrens_policy = submission.policy_of(name)
+    children, size = [], 0
+    for position, payload in enumerate(given):
+        try:
+            children.append(Child(*submission.check_payload(name, payload)))
+        except InvalidInput as error:
+            raise Refuse(f"child {position}: {error}") from None
+        size += len(children[-1].payload)
+        serialization.check_size(size, "the list of the children's payloads", serialization.FAN_BYTES)
+    carry = serialization.to_json(fan.carry, "the fan-out's carry", serialization.RESULT_BYTES)
+    return FannedOut(childrens_policy, children, next_phase, fan.partial, carry)
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM)
+
+
+def _free_locals(error: BaseException | None) -> None:
+    """A traceback keeps alive whatever filled the memory, and describing the error needs some of it."""
+    while error is not None:
+        entry = error.__traceback__
+        while entry is not None:
+            try:  # noqa: SIM105 - `suppress` would allocate
+                entry.tb_frame.clear()
+            except (RuntimeError, MemoryError):  # the frame is still running
+                pass
+            entry = entry.tb_next
+        error = error.__context__ if isinstance(error, MemoryError) else None
+
+
+def _describe(error: Any) -> str:
+    if isinstance(error, SystemExit):
+        return f"the phase called sys.exit({error.code!r})"
+    # `traceback` copes with an exception whose own __str__ raises.
+    summary = traceback.TracebackException(type(error), error, None, compact=True)
+    text = str(summary)
+    if text and isinstance(error, Refuse | InvalidInput | Later | LedgerUnavailable | OutOfTime):
+        return text
+    text = f"{type(error).__name__}: {text}" if text else type(error).__name__
+    if _is_out_of_memory(error):
+        return f"the phase ran out of memory ({text}); hold less at a time, or give the worker more"
+    return text
+
+
+def trace(error: BaseException) -> str:
+    """The traceback from the phase's own frame on."""
+    frames = found = error.__traceback__
+    while found is not None:
+        if found.tb_frame.f_code is run_phase.__code__:
+            frames = found.tb_next
+        found = found.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames))
+
+
+def _outcome(error: BaseException) -> Outcome:
+    return next((outcome for kind, outcome in CLASSES if isinstance(error, kind)), Outcome.ERROR)
+
+
+def _cause(error: BaseException) -> BaseException:
+    """A task group's errors speak for it, where they all mean the same."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error
+    causes = [_cause(each) for each in error.exceptions]
+    return causes[0] if len(set(map(_outcome, causes))) == 1 else error
+
+
+def classify(raised: BaseException, phase: Phase) -> Verdict:
+    if isinstance(raised, MemoryError):
+        _free_locals(raised)
+    error = _cause(raised)
+    outcome = _outcome(error)
+    if outcome == Outcome.DEFERRED:
+        return Deferred(error.seconds if isinstance(error, Later) else 1, phase.max_waits, _describe(error))
+    return Failed(outcome, _describe(error), trace(raised))

@@ -1,0 +1,103 @@
+"""The statements that every phase pays for, each written once and run in the way that suits the database.
+
+SQLite runs a statement and its sequel in turn. PostgreSQL plans the two once, and runs them as a whole
+transaction in one round trip: planning, and the round trips of a transaction, would cost several times the
+writes themselves. Behind a pooler nothing is prepared, since the next statement may meet another session.
+"""
+
+import hashlib
+import re
+from collections import namedtuple
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, cast
+
+from sqlalchemy import FromClause, Insert, Update, bindparam, select
+from sqlalchemy.dialects import postgresql
+
+from brakeline.ledger import database
+from brakeline.ledger.database import Transaction
+from brakeline.ledger.rows import JobRow
+from brakeline.ledger.tables import jobs
+from brakeline.settings import settings
+
+_Query = Any  # a select, or an insert or update that returns its row
+_MISSING, _EXISTS = "26000", "42P05"  # SQLSTATE, of a prepared statement
+
+
+def _is_pooled(cursor: Any) -> bool:
+    """A pooler greets each client with a process id of its own making."""
+    cursor.execute("SELECT pg_backend_pid()")
+    return bool(cursor.fetchone()[0] != cursor.connection.get_backend_pid())
+
+
+class Statement:
+    """It finds or changes one job. `then` makes the sequel from that job's row, if there is one.
+
+    `columns` are all that PostgreSQL need send back, and `on_sqlite` is for a statement that it spells apart.
+    """
+
+    def __init__(
+        self,
+        query: _Query,
+        then: Callable[[FromClause], Insert | Update] | None = None,
+        columns: Sequence[str] = (),
+        on_sqlite: _Query | None = None,
+    ) -> None:
+        self._query, self._on_sqlite = query, query if on_sqlite is None else on_sqlite
+        self._sequel = then and then(select(jobs).where(jobs.c.id == bindparam("job")).subquery())
+        self._whole = query
+        if then is not None:
+            job = query.cte("job")
+            self._whole = select(*(job.c[name] for name in columns) if columns else job.c)
+            self._whole = self._whole.add_cte(then(job).cte("sequel"))
+
+    def first(self, parameters: Mapping[str, Any], lock_wait: float | None = None) -> JobRow | None:
+        """As a transaction of its own."""
+        if not settings().embedded:
+            return self._in_one_trip(parameters, lock_wait)
+        with database.reading() if self._query.is_select else database.transaction() as tx:
+            return self.first_in(tx, parameters)
+
+    def first_in(self, tx: Transaction, parameters: Mapping[str, Any]) -> JobRow | None:
+        job = tx.execute(self._query if tx.on_postgres else self._on_sqlite, parameters).first()
+        if job is not None and self._sequel is not None:
+            tx.execute(self._sequel, parameters)
+        return job
+
+    @cached_property
+    def _compiled(self) -> tuple[str, str, dict[str, Any], Any]:
+        """Its name, its SQL, its parameters' defaults in order, and the type of its row."""
+        compiled: Any = self._whole.compile(dialect=postgresql.dialect(paramstyle="numeric_dollar"))  # type: ignore[no-untyped-call]
+        name = "brakeline_" + hashlib.blake2b(compiled.string.encode(), digest_size=8).hexdigest()
+        defaults = {key: compiled.binds[key].value for key in compiled.positiontup}
+        row = namedtuple("row", self._whole.exported_columns.keys())  # type: ignore[misc]
+        return name, compiled.string, defaults, row
+
+    @cached_property
+    def _unprepared(self) -> str:
+        return re.sub(r"\$(\d+)", r"%(\1)s", self._compiled[1].replace("%", "%%"))
+
+    def _execute_prepared(self, cursor: Any, prepared: set[str], values: list[Any]) -> None:
+        name, sql, _defaults, _row = self._compiled
+        prepare = "" if name in prepared else f"PREPARE {name} AS {sql.replace('%', '%%')};"
+        prepared.add(name)
+        cursor.execute(f"{prepare}EXECUTE {name}({', '.join(['%s'] * len(values))})", values)
+
+    def _in_one_trip(self, parameters: Mapping[str, Any], lock_wait: float | None) -> JobRow | None:
+        _name, _sql, defaults, row = self._compiled
+        values = [parameters.get(key, default) for key, default in defaults.items()]
+        with database.bare_cursor(lock_wait) as (cursor, notes):
+            if "prepared" not in notes:
+                notes["prepared"] = None if _is_pooled(cursor) else set()
+            if notes["prepared"] is not None:
+                try:
+                    self._execute_prepared(cursor, notes["prepared"], values)
+                except cursor.connection.DatabaseError as error:
+                    if error.pgcode not in (_MISSING, _EXISTS):
+                        raise
+                    notes["prepared"] = None  # a pooler after all. Nothing has run yet.
+            if notes["prepared"] is None:
+                cursor.execute(self._unprepared, {str(at): value for at, value in enumerate(values, 1)})
+            found = cursor.fetchone()
+        return cast(JobRow, row._make(found)) if found else None

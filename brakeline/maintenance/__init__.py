@@ -1,0 +1,1 @@
+"""The installation's own upkeep, one duty a file."""

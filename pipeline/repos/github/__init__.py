@@ -1,0 +1,1 @@
+"""Reaching repositories on GitHub."""

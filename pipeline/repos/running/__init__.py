@@ -1,0 +1,1 @@
+"""Runs a repository's own commands, locally or in a sandbox."""

@@ -1,0 +1,74 @@
+"""A review's diff, with its findings in place."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Form, Query, Request, Response
+
+from brakeline.api import browsing
+from brakeline.api.jobs import get
+from brakeline.pipeline.review.api import reviews
+from brakeline.pipeline.review.formats import wording
+from brakeline.web.pages import rendering
+
+router = APIRouter()
+
+_LINES = 1_500  # a page; a longer file has one to itself
+_HEADING = 10  # what a file's heading counts as
+_LISTED = 100
+
+GLOBALS = {"latest_reviews": lambda: browsing.find_jobs(pipeline="review", limit=10).jobs}
+
+
+def _pages(files: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    page: list[dict[str, Any]] = []
+    lines = 0
+    for file in sorted(files, key=lambda file: (not file["findings"], not file["length"])):
+        size = _HEADING + file["length"]
+        if page and lines + size > _LINES:
+            yield page
+            page, lines = [], 0
+        page.append(file)
+        lines += size
+    yield page
+
+
+@router.get("/jobs/{job_id:text}/diff")
+def diff(request: Request, job_id: str, page: Annotated[int, Query(ge=1)] = 1) -> Response:
+    job = get(job_id)
+    pages = list(_pages(reviews.review_files(job.id, hunks_of=())))
+    page = min(page, len(pages))
+    paths = [file["path"] for file in pages[page - 1]]
+    shown = {file["path"]: file for file in reviews.review_files(job.id, hunks_of=set(paths))}
+    return rendering.page(
+        request,
+        "review/review.html",
+        live=job.ended_at is None,
+        job=job,
+        report=job.result,
+        wording=wording,
+        files=[shown[path] for path in paths],
+        findings=[
+            (number, each)
+            for number, files in enumerate(pages, 1)
+            for file in files
+            for each in file["findings"]
+        ],
+        page=page,
+        pages=len(pages),
+        listed=_LISTED,
+    )
+
+
+@router.post("/jobs/{job_id:text}/findings")
+def judge_finding(
+    job_id: str,
+    action: Annotated[Literal["dismiss", "restore"], Form()],
+    finding: Annotated[str, Form()],
+    back: Annotated[str, Form()] = "/",
+) -> Response:
+    if action == "dismiss":
+        reviews.dismiss_finding(job_id, finding)
+        return rendering.go(back, "Marked wrong. Later reviews of this repository will leave it out.")
+    reviews.restore_finding(job_id, finding)
+    return rendering.go(back, "Restored. Later reviews will report it again.")

@@ -1,0 +1,1 @@
+"""Scans, as a program sees them."""

@@ -1,0 +1,81 @@
+"""Registered repositories as others may see them, with their groups and past scans."""
+
+from collections import Counter, defaultdict
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from brakeline.api.jobs import moment, plain
+from brakeline.errors import NotFound
+from brakeline.ledger.rows import JobRow
+from brakeline.pipeline.repos.api import Repo
+from brakeline.pipeline.repos.ledger import repositories
+from brakeline.pipeline.repos.repository import NAME
+from brakeline.pipeline.scan.ledger import scan_history
+from brakeline.redaction import redact
+
+SCANS_LISTED = 400
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One repository's figures in one scan."""
+
+    job_id: str
+    scanned_at: datetime
+    commit: str | None
+    files: int
+    lines: int
+    duplicated_lines: int
+    percent: float
+    scope: str
+    """The same for scans of the same repositories, ref and options."""
+    has_report: bool
+
+    @staticmethod
+    def _of(row: JobRow) -> "Scan":
+        percent = round(100 * row.duplicated_lines / row.lines, 2) if row.lines else 0.0
+        figures = (row.commit, row.files, row.lines, row.duplicated_lines, percent)
+        return Scan(
+            row.job_id, datetime.fromtimestamp(row.scanned_at, UTC), *figures, row.scope, row.has_report
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self, dict_factory=plain)
+
+
+def _shown(repo: Repo, last: Scan | None) -> dict[str, Any]:
+    scanned_at = moment(repo.scanned_at)
+    return asdict(repo) | {
+        "location": redact(repo.location),
+        "scanned_at": scanned_at and scanned_at.isoformat(),
+        "last_scan": last and last.to_dict(),
+    }
+
+
+def repos() -> list[dict[str, Any]]:
+    newest = {name: Scan._of(row) for name, row in scan_history.newest_of_each().items()}
+    return [_shown(repo, newest.get(repo.name)) for repo in repositories.every()]
+
+
+def repo(name: str) -> tuple[dict[str, Any], list[Scan]]:
+    """The repository, and its scans from the newest."""
+    if not NAME.fullmatch(name):
+        raise NotFound(f"no repository is registered as {name!r:.100}")
+    found = repositories.get(name)
+    scans = [Scan._of(row) for row in scan_history.of_repo(name, SCANS_LISTED)]
+    return _shown(found, scans[0] if scans else None), scans
+
+
+def groups() -> list[dict[str, Any]]:
+    members = defaultdict(list)
+    for each in repositories.every():
+        for group in each.groups:
+            members[group].append(each.name)
+    return [{"name": name, "repos": names} for name, names in sorted(members.items())]
+
+
+def trend(scans: list[Scan]) -> list[Scan]:
+    """Oldest first, of the commonest scope alone: a scan with other options would draw a false jump."""
+    usual = Counter(scan.scope for scan in scans).most_common(1)
+    return [scan for scan in reversed(scans) if scan.scope == usual[0][0]]

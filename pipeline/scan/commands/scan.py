@@ -1,0 +1,113 @@
+"""`brakeline scan`: find duplicated code."""
+
+import atexit
+import gc
+import importlib
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from brakeline.errors import InvalidInput
+from brakeline.escaping import printable
+from brakeline.pipeline.repos.reports.output import check_writable, format_for, write
+
+
+class Format(StrEnum):
+    text = "text"
+    json = "json"
+    html = "html"
+    markdown = "markdown"
+    sarif = "sarif"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(scan)
+
+
+def scan(
+    repos: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="REPO...", help="Folders, git URLs or registered names. By default, this folder."
+        ),
+    ] = None,
+    group: Annotated[str | None, Option(help="Scan the registered repositories of this group.")] = None,
+    ref: Annotated[str | None, Option(help="Scan this branch, tag or commit, not the files on disk.")] = None,
+    format: Annotated[Format | None, Option(help="By default text, or what --output's suffix says.")] = None,
+    output: Annotated[Path | None, Option(metavar="FILE", help="Write the report here.")] = None,
+    min_tokens: Annotated[int | None, Option(help="The smallest copy, in tokens. 50 by default.")] = None,
+    min_lines: Annotated[int | None, Option(help="The smallest copy, in lines. 5 by default.")] = None,
+    kinds: Annotated[str | None, Option(help="Any of exact,renamed,near. All by default.")] = None,
+    similarity: Annotated[float | None, Option(help="The least for a near copy. 0.75 by default.")] = None,
+    exclude: Annotated[
+        list[str] | None, Option(help="Paths to leave out, as in .gitignore. Repeatable.")
+    ] = None,
+    across: Annotated[bool | None, Option(help="Keep only copies between repositories.")] = None,
+    fail_over: Annotated[
+        float | None, Option(metavar="PERCENT", help="Exit 1 if more of the lines are duplicated.")
+    ] = None,
+    baseline: Annotated[str | None, Option(metavar="REF", help="Mark copies that this ref lacks.")] = None,
+    fail_on_new: Annotated[bool | None, Option(help="Exit 1 if a copy is new since the baseline.")] = None,
+    refresh: Annotated[bool | None, Option("--refresh", help="Use nothing from the cache.")] = None,
+    job: Annotated[str | None, Option(metavar="ID", help="Print a past scan's report instead.")] = None,
+) -> None:
+    """Find duplicated code, within and across repositories."""
+    payload = {name: value for name, value in locals().items() if value is not None}
+    for name in ("format", "output", "job"):
+        payload.pop(name, None)
+    if output is not None:
+        check_writable(output)
+
+    from brakeline.pipeline.repos import foreign_settings
+    from brakeline.settings import require_plugin
+
+    foreign_settings.distrust()
+    require_plugin("scan")
+    report = _run(payload) if job is None else _fetch(job, payload)
+
+    from brakeline.pipeline.repos.reports.wording import verdict
+    from brakeline.pipeline.scan.formats import FORMATS, render, wording
+
+    chosen = format or format_for(output, FORMATS)
+    write(render(report, chosen), output)
+    if output is not None or chosen != "text":
+        for note in [
+            *wording.caveats(report),
+            f"{wording.headline(report)}.",
+            *map(verdict, report["gates"]),
+        ]:
+            print(printable(note), file=sys.stderr)
+    if job is None and not all(gate["passed"] for gate in report["gates"]):
+        raise typer.Exit(1)
+
+
+def _run(payload: dict[str, Any]) -> dict[str, Any]:
+    # The worker that this command brings inherits both. A scan makes millions of objects and hardly a cycle,
+    # and has no use for the threads that NumPy would start in each process.
+    gc.set_threshold(200_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)
+
+    from brakeline.cli.waiting import run_with_progress
+
+    # Once, rather than in each process of the pool.
+    importlib.import_module("brakeline.pipeline.scan.findings")
+    if "group" not in payload:
+        payload.setdefault("repos", ["."])
+    if "kinds" in payload:
+        payload["kinds"] = payload["kinds"].replace(",", " ").split()
+    report: dict[str, Any] = run_with_progress("scan", payload).result
+    return report
+
+
+def _fetch(job_id: str, payload: dict[str, Any]) -> dict[str, Any]:
+    from brakeline.pipeline.scan.api.scans import scan_result
+
+    if payload:
+        raise InvalidInput("--job prints a past report, so it takes only --format and --output")
+    return scan_result(job_id)

@@ -1,0 +1,57 @@
+"""Each scan's figures for a registered repository, kept after its report is pruned."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from brakeline.core.states import Status
+from brakeline.ledger import rows
+from brakeline.ledger.database import NOW, Transaction, reading, upsert
+from brakeline.ledger.rows import JobRow
+from brakeline.ledger.tables import KEPT, jobs
+from brakeline.pipeline.repos.tables import repositories
+from brakeline.pipeline.scan.tables import known_copies, scans
+
+_WITH_REPORT = sa.select(
+    scans,
+    sa.exists()
+    .where(jobs.c.id == scans.c.job_id, KEPT, rows.has_status(Status.SUCCEEDED))
+    .label("has_report"),
+)
+
+
+def record(tx: Transaction, job_id: str, scope: str, repos: Sequence[Mapping[str, Any]]) -> None:
+    for repo in repos:
+        figures = {name: repo[name] for name in ("commit", "files", "lines", "duplicated_lines")}
+        row = upsert(tx, scans).values(
+            repo=repo["name"], job_id=job_id, scanned_at=NOW, scope=scope, **figures
+        )
+        tx.execute(row.on_conflict_do_nothing())
+
+
+def swap_marks(tx: Transaction, scope: str, marks: Collection[str]) -> set[str] | None:
+    """Store these marks and return the last scan's. None for a scope's first scan."""
+    tx.lock(f"copies:{scope}")
+    before = tx.execute(sa.select(known_copies.c.marks).where(known_copies.c.scope == scope)).scalar()
+    row = upsert(tx, known_copies).values(scope=scope, marks=sorted(marks))
+    tx.execute(row.on_conflict_do_update(index_elements=["scope"], set_={"marks": row.excluded.marks}))
+    return None if before is None else set(before)
+
+
+def of_repo(name: str, limit: int) -> Sequence[JobRow]:
+    """Newest first."""
+    query = _WITH_REPORT.where(scans.c.repo == name).order_by(scans.c.scanned_at.desc()).limit(limit)
+    with reading() as tx:
+        return tx.execute(query).all()
+
+
+def newest_of_each() -> dict[str, JobRow]:
+    other = scans.alias()
+    newest = sa.select(other.c.job_id).where(other.c.repo == repositories.c.name)
+    wanted = sa.select(
+        repositories.c.name, newest.order_by(other.c.scanned_at.desc()).limit(1).scalar_subquery()
+    )
+    with reading() as tx:
+        found = tx.execute(_WITH_REPORT.where(sa.tuple_(scans.c.repo, scans.c.job_id).in_(wanted)))
+        return {row.repo: row for row in found}

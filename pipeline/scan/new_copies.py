@@ -1,0 +1,53 @@
+"""Keeps a scan's figures, and raises an alert for high-impact duplication that the scan before it lacked."""
+
+import hashlib
+import json
+from collections.abc import Collection
+
+from brakeline.ledger import alerts
+from brakeline.ledger.alerts import Alert
+from brakeline.ledger.database import transaction
+from brakeline.pipeline.repos.reports.wording import Json, counted
+from brakeline.pipeline.scan.formats import wording
+from brakeline.pipeline.scan.ledger import scan_history
+from brakeline.pipeline.scan.settings import scan_settings
+
+ALERT = "duplication"
+_LISTED = 5
+
+
+def _hashed(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _marks(group: Json) -> set[str]:
+    """A group is known by its code or by its places, so neither moving a copy nor editing one is news."""
+    places = sorted([each["repo"], each["path"], each["function"] or ""] for each in group["members"])
+    return {group["id"], _hashed(places)}
+
+
+def note(job_id: str, payload: Json, report: Json, registered: Collection[str]) -> None:
+    """`registered` names the registered repositories that were read. Running twice changes nothing."""
+    if not registered:
+        return
+    read = sorted(repo["name"] for repo in report["repos"] if repo["error"] is None)
+    scope = _hashed([read, payload["ref"], payload["exclude"], report["options"] | {"baseline": None}])
+    notable = [group for group in report["groups"] if group["impact"] >= scan_settings().alert_impact]
+    with transaction() as tx:
+        scan_history.record(
+            tx, job_id, scope, [repo for repo in report["repos"] if repo["name"] in registered]
+        )
+        if payload["ref"] is not None:  # a branch's copies are its review's to report
+            return
+        known = scan_history.swap_marks(tx, scope, {mark for group in notable for mark in _marks(group)})
+        if known is not None and (new := [group for group in notable if not _marks(group) & known]):
+            alerts.record(tx, [_alert(job_id, f"{', '.join(read):.200}", report, new)])
+
+
+def _alert(job_id: str, repos: str, report: Json, new: list[Json]) -> Alert:
+    lines = [
+        f"{wording.title(group)}: {', '.join(wording.place(report, each) for each in group['members'][:3])}"
+        for group in new[:_LISTED]
+    ]
+    title = f"New duplication in {repos}: {counted(len(new), 'high-impact group')}"
+    return Alert(ALERT, repos, title, "\n".join(lines), alerts.job_page(job_id))

@@ -1,0 +1,36 @@
+"""Registered repositories, their scans, and their duplication over time."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from brakeline.api import remote
+from brakeline.ledger.alerts import job_page
+from brakeline.pipeline.scan.api import history, scans
+from brakeline.web.pages import charts, rendering
+
+router = APIRouter()
+
+_SCANS = 30
+
+NAVIGATION = {"Repos": "/repos"}
+
+
+@router.get("/repos")
+def repo_list(request: Request) -> Response:
+    return rendering.page(request, "scan/repos.html", repos=history.repos(), cache=scans.cache_status())
+
+
+@router.get("/repos/{name:text}")
+def one_repo(request: Request, name: str) -> Response:
+    repo, past = history.repo(name)
+    trend = history.trend(past)
+    points, top = charts.line([(scan.scanned_at, scan.percent) for scan in trend]) if trend else ([], 0)
+    return rendering.page(
+        request, "scan/repo.html", repo=repo, scans=past[:_SCANS], trend=trend, points=points, top=top
+    )
+
+
+@router.post("/repos/scan")
+def scan_now(repo: Annotated[str, Form()]) -> Response:
+    return rendering.go(job_page(remote.submit("scan", {"repos": [repo]}).id), f"Submitted a scan of {repo}.")

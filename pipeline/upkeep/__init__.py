@@ -1,1 +1,0 @@
-"""The installation's own work: sending alerts, and pruning."""

@@ -1,0 +1,1 @@
+"""Items and the sweep, as a program sees them."""

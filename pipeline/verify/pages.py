@@ -1,0 +1,58 @@
+"""The sweep's board, one item, and release."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, Query, Request, Response
+
+from brakeline.api import browsing
+from brakeline.pipeline.repos import api
+from brakeline.pipeline.verify.api import items, sweeping
+from brakeline.pipeline.verify.ledger import strikes
+from brakeline.web.pages import rendering
+
+router = APIRouter()
+
+_PAGE = 50
+_CHECKS = 30
+
+NAVIGATION = {"Board": "/board"}
+FILTERS = {"item_page": strikes.item_page}
+GLOBALS = {"list_items": items.list_items, "why_item": items.why_item, "strike_limit": strikes.LIMIT}
+
+
+@router.get("/board")
+def board(
+    request: Request,
+    show: Literal["waiting", "gave_up", "cooldown", "running", "verified"] = "waiting",
+    repo: str = "",
+    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+) -> Response:
+    state, hold = "verified" if show == "verified" else "done", show if show in set(strikes.Hold) else None
+    found = items.list_items(repo=repo or None, state=state, hold=hold, limit=_PAGE, offset=offset)
+    counts = items.count_items(repo=repo or None)
+    return rendering.page(
+        request,
+        "verify/board.html",
+        items=found,
+        counts=counts | {"waiting": sum(counts.values()) - counts["verified"]},
+        show=show,
+        repo=repo,
+        repos=[each.name for each in api.list_repos()],
+        offset=offset,
+        page_size=_PAGE,
+        sweep=sweeping.heartbeat(),
+        paused=browsing.pipeline_names()[strikes.PIPELINE],
+    )
+
+
+@router.get("/board/item")
+def one_item(request: Request, key: str) -> Response:
+    item = items.get_item(key)
+    return rendering.page(request, "verify/item.html", item=item, checks=item.checks[::-1][:_CHECKS])
+
+
+@router.post("/board/release")
+def release(key: Annotated[str, Form()], back: Annotated[str, Form()] = "/board") -> Response:
+    if items.release_items(key):
+        return rendering.go(back, f"Released {key}. The sweep will check it again, with three new strikes.")
+    return rendering.go(back, f"{key} is already verified.", bad=True)

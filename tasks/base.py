@@ -1,0 +1,112 @@
+"""The base task. Each phase of each pipeline is one of these."""
+
+import logging
+import time
+from typing import Any
+
+from celery import Task
+
+from brakeline import ledger, logs
+from brakeline.core import ids
+from brakeline.core.definition import Phase, Pipeline
+from brakeline.core.verdicts import Deferred, Finished, Verdict
+from brakeline.errors import LedgerUnavailable, Locked
+from brakeline.ledger import rows
+from brakeline.ledger.rows import JobRow
+from brakeline.settings import settings
+from brakeline.tasks.brokers import envelope, publisher
+from brakeline.tasks.outage_retry import retry_in_outage
+from brakeline.tasks.worker import executor
+from brakeline.tasks.worker.slot import Run, UnsettledRun
+from brakeline.tasks.worker.worker_state import WorkerState
+
+log = logging.getLogger(__name__)
+
+_LOCK_WAIT = 0.5  # the slot then goes to another job
+
+
+class RunFailed(Exception):
+    """Raised once the ledger has recorded the failure, so that Flower shows it as one."""
+
+
+class PhaseTask(Task):
+    worker_state: WorkerState
+    pipeline: Pipeline
+    phase: Phase
+    throws = (RunFailed,)
+    typing = False
+
+    def run(self, attempt_id: str, version: int) -> str:
+        here = self._executor()
+        if here is None:
+            self.worker_state.wake_dispatcher(hand_back=(ids.original(attempt_id), version))
+            return "skipped: this worker cannot write to its home"
+        job = self._claim(ids.original(attempt_id), version)
+        if job is None:
+            return "skipped: the message is stale or doubled, or a limit, pause or lock holds the job"
+        run = Run(
+            job.id,
+            job.root_id,
+            job.lease,
+            self.phase.timeout,
+            self.pipeline.limit is not None,
+            time.monotonic(),
+        )
+        with logs.about(rows.log_fields(job)), here.supervised():
+            log.debug("phase started")
+            verdict = here.run(run, self.pipeline, self.phase, job)
+            # At a higher priority, the message that the slot should take next may be this job's own.
+            if job.priority == 0 and not settings().embedded:
+                self.worker_state.prefetch.phase_is_over(self.request.id)
+            # The settle applies the retry cap and the breaker, so no caller can skip them.
+            try:
+                settled = retry_in_outage(
+                    lambda: ledger.settle(run.lease, verdict, here.log_tail(), _LOCK_WAIT)
+                )
+            except Locked:
+                UnsettledRun(run, verdict, here.log_tail()).leave_in(self.worker_state.folder)
+                return "left to the lease keeper: another session has locked the job, or its parent"
+            if settled is None:
+                ledger.release(run.lease)
+                log.info(ledger.NOT_RECORDED)
+                raise RunFailed("the job was cancelled, or the lease was lost")
+        if settled.message:
+            publisher.publish([settled.message])
+        elif self._may_have_freed_work(verdict):
+            self.worker_state.wake_dispatcher()
+        if settled.error is not None:
+            raise RunFailed(settled.error)
+        return "deferred" if isinstance(verdict, Deferred) else "ok"
+
+    def _executor(self) -> executor.Executor | None:
+        try:
+            return None if self.worker_state.disk.problem else executor.current(self.worker_state)
+        except OSError:
+            return None
+
+    def _claim(self, job_id: str, version: int) -> JobRow | None:
+        request = ledger.Request(
+            job_id,
+            version,
+            self.pipeline.name,
+            self.phase.name,
+            self.worker_state.worker.name,
+            ledger.new_token(self.worker_state.worker.id),
+            settings().lease_seconds,
+            self.pipeline.limit,
+        )
+        try:
+            return ledger.claim(request)
+        except LedgerUnavailable:  # it may have committed all the same, or do so when a frozen server wakes
+            return retry_in_outage(lambda: ledger.claim(request) or ledger.recover(request))
+
+    def _may_have_freed_work(self, verdict: Verdict) -> bool:
+        return not (isinstance(verdict, Finished) and verdict.alone and self.pipeline.limit is None)
+
+
+def register(app: Any, worker_state: WorkerState) -> None:
+    for pipeline in worker_state.pipelines.values():
+        for phase in pipeline.phases.values():
+            name = envelope.task_name(pipeline.name, phase.name)
+            bound = {"name": name, "worker_state": worker_state, "pipeline": pipeline, "phase": phase}
+            app.register_task(type(phase.name, (PhaseTask,), bound))

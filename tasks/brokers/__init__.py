@@ -1,0 +1,1 @@
+"""Redis and the embedded folder, as kombu transports with one interface."""

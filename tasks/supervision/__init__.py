@@ -1,0 +1,1 @@
+"""What runs beside a worker's pool: the watchdog, the lease keeper and the dispatcher."""

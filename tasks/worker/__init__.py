@@ -1,0 +1,1 @@
+"""A worker's start, its slots and its stop."""

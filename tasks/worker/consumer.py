@@ -1,0 +1,32 @@
+"""Celery's consumer, made to hand back a phase that this worker lacks instead of discarding it."""
+
+import logging
+from typing import Any
+
+from celery.worker import consumer
+
+from brakeline.core import ids
+
+log = logging.getLogger(__name__)
+
+
+class Consumer(consumer.Consumer):
+    def on_unknown_task(self, body: Any, message: Any, error: Exception) -> None:
+        # During a deploy, old and new workers share a queue.
+        message.ack()
+        (attempt_id, version), *_ = message.decode()
+        log.debug("handing back %s, which this worker does not have", message.headers["task"])
+        self.controller.worker_state.wake_dispatcher(hand_back=(ids.original(attempt_id), int(version)))
+
+    def register_with_event_loop(self, hub: Any) -> None:
+        super().register_with_event_loop(hub)
+        self.controller.worker_state.prefetch.govern(self)
+        self.event_dispatcher.buffer_limit = 300  # a busy worker would fill the default many times a tick
+        hub.call_repeatedly(0.1, self._tick)  # the loop also sees SIGTERM only when it wakes
+
+    def _tick(self) -> None:
+        self.pool.fill()
+        self.hub.call_soon(self._flush_events_promise)
+
+    def on_send_event_buffered(self) -> None:
+        """Events go to Flower in batches, at each tick. Sent singly they cost more than the task does."""

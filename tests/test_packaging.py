@@ -4,15 +4,21 @@ import json
 import shutil
 import subprocess
 import sys
-import sysconfig
+import tomllib
 import zipfile
+from itertools import chain
 from pathlib import Path
 
 import pytest
 
 from brakeline.testing import GitRepo
+from tests.support.installing import install
 
 ROOT = Path(__file__).parents[1]
+OWN_REVIEW = """
+from brakeline.pipeline import Pipeline
+Pipeline("review").phase(name="double")(lambda ctx, data: 2 * data)
+"""
 FUNCTION = """
 def {name}(rows, limit):
     total = 0
@@ -38,35 +44,52 @@ def source(tmp_path_factory):
     return repo
 
 
-def built_wheel(source, site):
-    site.call([sys.executable, "-m", "build", "--no-isolation", "--outdir", site.folder, source.path])
-    (wheel,) = site.folder.glob("*.whl")  # built from the sdist
-    with zipfile.ZipFile(wheel) as archive:
-        assert {name.split("/")[0] for name in archive.namelist() if ".dist-info" not in name} == {
-            "brakeline"
-        }
-    return wheel
+def project_of(folder):
+    return tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"]
+
+
+def installed(source, site, origin, folder="."):
+    wanted = f"git+{source.url}#subdirectory={folder}"
+    if origin == "wheel":
+        site.call(
+            [sys.executable, "-m", "build", "--no-isolation", "--outdir", site.folder, source.path / folder]
+        )
+        (wanted,) = site.folder.glob("*.whl")  # built from the sdist
+        with zipfile.ZipFile(wanted) as archive:
+            tops = {name.split("/")[0] for name in archive.namelist() if ".dist-info" not in name}
+            assert tops == {"brakeline"}
+    return install(site, wanted, dependencies=project_of(folder)["dependencies"]).parent
+
+
+def test_the_slim_distribution_is_a_part_of_the_complete_one():
+    slim, complete = project_of("packaging/slim"), project_of(".")
+    assert (len(slim["dependencies"]) <= 12, slim["version"]) == (True, complete["version"])
+    assert set(chain(slim["dependencies"], *slim["optional-dependencies"].values())) <= set(
+        chain(complete["dependencies"], *complete["optional-dependencies"].values())
+    )
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_the_slim_distribution_runs_a_pipeline_named_like_a_workload(source, site, origin):
+    venv = installed(source, site, origin, "packaging/slim")
+    (site.folder / "mine.py").write_text(OWN_REVIEW)
+
+    def cli(*args, **options):
+        return site.call([venv / "bin/brakeline", *args], imports="mine", **options)
+
+    assert cli("submit", "review", "21", "--wait").stdout == "42\n"
+    assert [path.name for path in venv.glob("lib/*/*/brakeline/pipeline/[!_]*")] == []
+    assert "scan" not in cli("--help").stdout + cli("status").stdout + cli("prune").stdout
+    for command, extra in [("web", "dashboard"), ("up", "dashboard"), ("flower", "flower")]:
+        assert f"pip install 'brakeline-slim[{extra}]'" in cli(command, code=2).stderr
+    # The complete distribution takes the same ledger on, and adds its tables.
+    assert site.json("repo", "list", "--json") == []
+    assert [job["status"] for job in site.json("jobs", "list", "--json")] == ["succeeded"]
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_the_installed_scan_runs_in_a_folder_that_has_its_own_tasks_py(source, site, origin):
-    venv = site.folder / "venv"
-    site.call([sys.executable, "-m", "venv", "--without-pip", venv])
-    # The dependencies come from this environment. Its link to the checkout, a .pth file, does not.
-    (packages,) = venv.glob("lib/*/site-packages")
-    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    wanted = built_wheel(source, site) if origin == "wheel" else f"git+{source.url}"
-    install = [
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-build-isolation",
-        "--no-index",
-        "--ignore-installed",
-    ]
-    site.call([venv / "bin/python", *install, wanted])
-
+    venv = installed(source, site, origin)
     project = site.folder / "project"
     project.mkdir()
     for name in ("tasks", "pipeline", "beat_schedule"):

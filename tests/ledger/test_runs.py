@@ -9,7 +9,17 @@ from sqlalchemy import text, update
 from brakeline.core import ids
 from brakeline.core.states import Outcome
 from brakeline.core.verdicts import Child, Deferred, Failed, FannedOut, Finished
-from brakeline.ledger import commands, creation, leases, outbox, queries, tables, ticks, worker_registry
+from brakeline.ledger import (
+    commands,
+    creation,
+    elect,
+    leases,
+    outbox,
+    queries,
+    tables,
+    ticks,
+    worker_registry,
+)
 from brakeline.ledger.database import transaction
 from brakeline.ledger.settling import settle
 from brakeline.maintenance.reaper import Reaper
@@ -147,3 +157,12 @@ def test_childrens_results_are_refused_as_they_pass_their_limit(ledger):
 def test_a_generated_id_has_96_random_bits():
     numbers = [int(ids.fresh("p").removeprefix("p-"), 16) for _ in range(100)]
     assert all({number >> bit & 1 for number in numbers} == {0, 1} for bit in range(96))
+
+
+def test_one_worker_is_elected_until_its_term_ends_or_a_fitter_one_stands(ledger):
+    assert sum(at_once(lambda name: elect("duty", name, 1, 60), "abcd")) == 1
+    assert [elect("duty", "fitter", 2, -1), elect("duty", "next", 0, 60), elect("duty", "last", 0, 60)] == [
+        True,
+        True,
+        False,
+    ]

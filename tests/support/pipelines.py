@@ -72,12 +72,14 @@ def _fail(ctx, how):
 
 def act(ctx, data):
     """Wait for `gate`, then `fail` until attempt `until`, and otherwise return the payload."""
+    began = time.time()
     note(ctx)
     if "gate" in data:
         _wait_for(data["gate"])
     time.sleep(data.get("sleep", 0))
     if "fail" in data and ctx.attempt < data.get("until", 99):
         _fail(ctx, data["fail"])
+    Path(f"{ctx.job_id}.times").write_text(f"{began} {time.time()}")
     return data
 
 

@@ -1,6 +1,7 @@
 """Which job runs when: limits, priorities, start times, pauses, queues and supersession."""
 
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -11,8 +12,14 @@ from tests.support.waiting import PATIENCE, until
 pytestmark = pytest.mark.usefixtures("served")
 
 
+def span(job):
+    """When its phase began and ended, as the phase itself wrote."""
+    assert job.wait(PATIENCE).status == "succeeded"
+    return [float(line) for line in Path(f"{job.id}.times").read_text().split()]
+
+
 def most_at_once(jobs):
-    spans = [(each.started_at, each.finished_at) for job in jobs for each in job.wait(PATIENCE).receipts]
+    spans = list(map(span, jobs))
     return max(sum(start <= moment < end for start, end in spans) for moment, _ in spans)
 
 
@@ -28,7 +35,7 @@ def test_a_higher_priority_runs_first():
     wanted = [("plain", 0), ("plain", 5), ("plain", 9), ("plain", 0), ("once", 1)]
     jobs = [brakeline.submit(name, {}, priority=priority) for name, priority in wanted]
     let_go("slot0")
-    order = sorted(jobs, key=lambda job: job.wait(PATIENCE).receipts[0].started_at)
+    order = sorted(jobs, key=span)
     assert order == [jobs[n] for n in (2, 1, 4, 0, 3)]
     for job in busy:
         job.cancel()
@@ -36,8 +43,7 @@ def test_a_higher_priority_runs_first():
 
 def test_a_job_does_not_start_before_run_at():
     run_at = datetime.now(UTC) + timedelta(seconds=1)
-    job = brakeline.submit("plain", {}, run_at=run_at).wait(PATIENCE)
-    assert job.receipts[0].started_at >= run_at - timedelta(milliseconds=1)
+    assert span(brakeline.submit("plain", {}, run_at=run_at))[0] >= run_at.timestamp()
 
 
 def test_a_pause_holds_one_pipeline_until_it_is_resumed(served):

@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from brakeline.pipeline.verify.api.items import mark_done as mark_done
     from brakeline.pipeline.verify.api.items import release_items as release_items
     from brakeline.pipeline.verify.api.sweeping import sweep as sweep
+    from brakeline.tasks.protect.protection import Task as Task
+    from brakeline.tasks.protect.protection import protect as protect
 
 # Imported on first use, so that `import brakeline` loads neither Celery nor SQLAlchemy.
 _EXPORTS = {
@@ -52,6 +54,7 @@ _EXPORTS = {
     "core.definition": "Pipeline",
     "core.signals": "FanOut Later",
     "core.states": "Outcome Reason Status",
+    "tasks.protect.protection": "Task protect",
     "errors": "BrakelineError InvalidInput LedgerUnavailable NotFound Refuse Stopped",
 }
 

@@ -95,6 +95,7 @@ class Settings(BaseSettings):
     alert_urls: Secret = None
     alert_seconds: Count = 15
     retention_days: Count = 90
+    task_retention_hours: Count = 24
 
     # Caches key on one reading of the settings, which includes the plugins'.
     __hash__ = object.__hash__
@@ -103,6 +104,11 @@ class Settings(BaseSettings):
     @property
     def embedded(self) -> bool:
         return self.database_url is None
+
+    @property
+    def has_broker(self) -> bool:
+        """Pipelines need one. Protected tasks use their app's."""
+        return self.embedded or self.broker_url is not None
 
     @cached_property
     def loaded_plugins(self) -> Plugins:
@@ -115,12 +121,11 @@ def _check_servers(found: Settings) -> None:
     if found.database_url is None and found.broker_url is None:
         if found.mode == "cluster":
             raise InvalidInput(f"{PREFIX}MODE is cluster, so set {database} and {broker}")
-    elif found.database_url is None or found.broker_url is None:
-        given, missing = (database, broker) if found.database_url else (broker, database)
-        raise InvalidInput(f"{given} is set but {missing} is not; set both for a cluster, or neither")
+    elif found.database_url is None:
+        raise InvalidInput(f"{broker} is set but {database} is not; set both for a cluster, or neither")
     elif not found.database_url.startswith(("postgresql://", "postgres://", "postgresql+psycopg2://")):
         raise InvalidInput(f"{database} must start with postgresql://")
-    else:
+    elif found.broker_url is not None:
         broker_url.parse(found.broker_url)
 
 
@@ -196,6 +201,13 @@ settings = Settings.current
 
 def loaded_plugins() -> Plugins:
     return settings().loaded_plugins
+
+
+def require_broker() -> None:
+    if not settings().has_broker:
+        raise InvalidInput(
+            f"{PREFIX}DATABASE_URL is set but {PREFIX}BROKER_URL is not, and pipelines need both"
+        )
 
 
 def require_plugin(name: str) -> None:

@@ -9,17 +9,18 @@ from brakeline.core.definition import Pipeline
 from brakeline.core.policy import Policy
 from brakeline.errors import InvalidInput
 from brakeline.ledger import NewJob, worker_registry
-from brakeline.settings import settings
+from brakeline.settings import require_broker, settings
 
 HIGHEST_PRIORITY = 9
 
 
 def policy_of(name: str, follow_up: bool = True) -> Policy:
     """From the pipeline's code where this process has it, and otherwise as a worker recorded it."""
-    pipeline = registry.find(bounds.name("a pipeline's name", name))
+    pipeline = registry.find(name) if isinstance(name, str) else None
     if pipeline is None:
-        recorded = worker_registry.recorded_pipelines()
-        if name not in recorded:
+        recorded = worker_registry.recorded_pipelines() if isinstance(name, str) else {}
+        if not (recorded and name in recorded):
+            bounds.name("a pipeline's name", name)  # a protected task's may be any
             known = ", ".join(sorted({*registry.everything(), *recorded}))
             raise InvalidInput(
                 f"there is no pipeline {name!r}; the known ones are: {known}. "
@@ -74,6 +75,11 @@ def prepare(
 ) -> NewJob:
     name = pipeline.name if isinstance(pipeline, Pipeline) else pipeline
     policy = policy_of(name)
+    if policy.protected:
+        raise InvalidInput(
+            f"{name!r} is a Celery task, which only its app can send; `jobs rerun` repeats one"
+        )
+    require_broker()
     if remote and registry.is_part(name):
         # Their payloads are what a built-in pipeline's own phases made, so they are trusted to name paths.
         raise InvalidInput(f"{name!r} is a part of a built-in pipeline, and cannot be submitted on its own")

@@ -82,7 +82,7 @@ REMOVALS = {
         RUNS + "test_a_limit_is_enforced_in_the_claim_without_a_race",
     ),
     "reaping only after steady contact": Removal(
-        "tasks/supervision/lease_keeper.py",
+        "brakeline/maintenance/connectivity.py",
         "return self._last - self._since >= self._lease and",
         "return",
         "tests/tasks/test_connectivity.py",

@@ -11,7 +11,7 @@ from celery.backends.base import DisabledBackend
 
 from brakeline import beat_schedule, broker_url
 from brakeline.core.messages import HOUSEKEEPING_QUEUE
-from brakeline.settings import Settings, settings
+from brakeline.settings import Settings, require_broker, settings
 
 PRIORITIES = range(10)
 TICK = {"from_beat": True}
@@ -133,4 +133,5 @@ _app_for = lru_cache(maxsize=1)(App)
 
 
 def app() -> App:
+    require_broker()
     return _app_for(settings())

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
-_LEASES = 45  # fifteen minutes at the default lease
+LEASES = 45  # fifteen minutes at the default lease
 
 
 def retry_in_outage(action: Callable[[], Result], give_up: Callable[[], bool] = lambda: False) -> Result:
@@ -24,9 +24,9 @@ def retry_in_outage(action: Callable[[], Result], give_up: Callable[[], bool] = 
         try:
             return action()
         except LedgerUnavailable as error:
-            if isinstance(error, Locked) or time.monotonic() - started > _LEASES * lease or give_up():
+            if isinstance(error, Locked) or time.monotonic() - started > LEASES * lease or give_up():
                 raise
             if not warned:
-                log.warning("%s; trying again for up to %d s", error, _LEASES * lease)
+                log.warning("%s; trying again for up to %d s", error, LEASES * lease)
                 warned = True
             time.sleep(min(1.0, lease / 5))

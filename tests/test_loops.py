@@ -22,6 +22,7 @@ from brakeline.ledger import alerts, queries, ticks, worker_registry
 from brakeline.ledger.database import reading, transaction
 from brakeline.ledger.settling import settle
 from brakeline.ledger.tables import jobs
+from brakeline.maintenance import scheduler
 from brakeline.pipeline.repos.api import add_repo
 from brakeline.pipeline.repos.git.command import GitFailed
 from brakeline.pipeline.repos.mirrors import mirror
@@ -30,7 +31,6 @@ from brakeline.pipeline.review.github.jobs import start_poll
 from brakeline.pipeline.scan import limits, nightly, syntax
 from brakeline.pipeline.scan.languages import BY_NAME
 from brakeline.tasks import outage_retry
-from brakeline.tasks.supervision import housekeeping
 from tests.ledger.steps import claim, submit
 from tests.pipeline.review.driving import register
 from tests.pipeline.review.github_stand_in import GitHub
@@ -109,10 +109,10 @@ def test_a_round_that_fails_is_tried_three_times_and_then_once_a_tick_until_one_
     with monkeypatch.context() as patch:
         patch.setattr(worker_registry, "forget_dead", lambda: 1 / 0)
         for again in ([entry.name], [entry.name], [], []):
-            with pytest.raises(housekeeping.RoundFailed, match="ZeroDivisionError"):
-                housekeeping.tick(entry, "w")
+            with pytest.raises(scheduler.RoundFailed, match="ZeroDivisionError"):
+                scheduler.tick(entry, "w")
             assert ticks.to_try_again("another") == again
-    assert [housekeeping.tick(entry, "w") == "ok" for _ in range(3)] == [True, False, False]
+    assert [scheduler.tick(entry, "w") == "ok" for _ in range(3)] == [True, False, False]
 
 
 @pytest.fixture
@@ -131,7 +131,7 @@ def outage(site):
 
 def test_a_worker_stops_waiting_for_a_ledger_that_stays_away(site, outage, monkeypatch):
     site.configure(lease_seconds=1)
-    monkeypatch.setattr(outage_retry, "_LEASES", 1)
+    monkeypatch.setattr(outage_retry, "LEASES", 1)
     with pytest.raises(LedgerUnavailable):
         outage_retry.retry_in_outage(outage)
     assert outage.tries > 1

@@ -24,6 +24,7 @@ _WHY = {
     Reason.CIRCUIT_BREAKER: "The circuit breaker stopped it after {} attempts, below its own retry cap.",
     Reason.CHILD_FAILED: "It ended because a job in its fan-out did not succeed.",
     Reason.EXPIRED: "It expired while no worker served its next phase.",
+    Reason.UNCONFIRMED: "Its message left the queue, and nothing says whether a plain worker ran it.",
     Reason.SUPERSEDED: "A newer job superseded it.",
     Reason.REQUESTED: "It was cancelled on request.",
 }
@@ -123,11 +124,21 @@ def open_actions(job: Job) -> list[str]:
     retry = ["retry"] if job.status == Status.FAILED and job.attempt < BREAKER else []
     if job.parent_id is not None:  # only a waiting parent takes a retry's result, and none takes a rerun's
         return retry if retry and get(job.parent_id).status == Status.WAITING else []
-    return [*retry, "rerun", *(["rerun_from_failed"] if job.status != Status.SUCCEEDED else [])]
+    return [
+        *retry,
+        "rerun",
+        *(["rerun_from_failed"] if job.status != Status.SUCCEEDED and not job._row.sending else []),
+    ]
 
 
 def why(job: Job) -> str:
     """Why it stopped, or why it has not."""
+    if (
+        job.reason == Reason.RETRIES_EXHAUSTED
+        and job.phase == policy.TASK_PHASE
+        and job.attempt < job._row.cap
+    ):
+        return "The task failed, and had no retry left. Its receipts say how each run ended."
     if job.reason == Reason.RETRIES_EXHAUSTED and job.attempt == 1:
         return "Its only attempt failed: its pipeline allows no retry."
     if job.reason is not None:

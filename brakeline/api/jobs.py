@@ -189,7 +189,7 @@ class Job:
     def cancel(self) -> Job:
         """End the job and its children. One that has already ended stays as it is."""
         ledger.cancel(self.id)
-        if not settings().embedded and (running := ledger.leases_of_cancelled_runs()):
+        if settings().broker_url and (running := ledger.leases_of_cancelled_runs()):
             from brakeline.tasks.supervision import lease_relay
 
             lease_relay.tell(running)  # for a worker that is cut off from the ledger

@@ -1,5 +1,6 @@
 """The installation as a whole: its status, pauses and schema."""
 
+import json
 from collections import Counter
 from typing import Any
 
@@ -8,7 +9,7 @@ from brakeline.api.jobs import moment
 from brakeline.core import policy
 from brakeline.core.messages import HOUSEKEEPING_QUEUE
 from brakeline.core.states import LIVE
-from brakeline.ledger import backlog, database, queries, ticks, worker_registry
+from brakeline.ledger import backlog, database, facts, queries, ticks, worker_registry
 from brakeline.settings import loaded_plugins, settings
 from brakeline.tasks.brokers import publisher
 
@@ -34,7 +35,10 @@ def overdue(found: dict[str, Any]) -> list[str]:
     return sorted(names.union(*(late(found) for late in loaded_plugins().hooks("monitoring", "overdue"))))
 
 
-def _broker_is_up() -> bool:
+def _broker_is_up() -> bool | None:
+    """None where only protected tasks run, on a broker that is their app's."""
+    if not settings().has_broker:
+        return None
     try:
         publisher.depths(HOUSEKEEPING_QUEUE)
     except publisher.BrokerDown:
@@ -56,12 +60,24 @@ def _periodic(now: float, latest: dict[str, ticks.Tick]) -> list[dict[str, Any]]
     ]
 
 
+def _protected(workers: list[worker_registry.Worker], plain: dict[str, str]) -> dict[str, Any]:
+    """`plain` holds the plain workers that were last seen on each of the protected workers' queues."""
+    modes = {mode for each in workers if each.protected for mode in each.abilities["protect"]}
+    names = sorted({name for each in plain.values() for name in json.loads(each)})
+    return {
+        "plain_workers": names,
+        "everywhere_is_due": bool("enforcing" in modes and plain and not names),
+        "everywhere_is_unsafe": bool("everywhere" in modes and names),
+    }
+
+
 def status() -> dict[str, Any]:
     """Workers, queues and periodic entries, as plain JSON."""
     with database.reading() as tx:
         now, workers, paused = tx.now(), worker_registry.alive(tx), worker_registry.paused(tx)
         counts, groups, latest = queries.live_counts(tx), backlog.survey(tx), ticks.latest(tx)
         unhealthy, later = worker_registry.unhealthy(tx), backlog.not_yet_due(tx)
+        plain = facts.under(tx, facts.PLAIN_WORKERS, within=90)
         first = min(groups, key=lambda group: group.oldest_due_at, default=None)
         oldest = first and {
             "id": queries.longest_waiting(tx, first.pipeline, first.oldest_due_at),
@@ -101,6 +117,7 @@ def status() -> dict[str, Any]:
             {"queue": queue, "jobs": count, "due": due[queue, why], "why": why}
             for (queue, why), count in sorted(unserved.items())
         ],
+        "protected": _protected(workers, plain),
         "periodic": _periodic(now, latest),
         "drill": {"last_passed_at": _iso(latest["drill"].last_at) if "drill" in latest else None},
     }

@@ -1,5 +1,6 @@
 """The `brakeline` command. Each module of `commands` adds its own, and imports heavy things late."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -45,6 +46,7 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # at the default of 700, a fifth of start-up goes on collecting what it imports
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -8,6 +8,9 @@ from brakeline.core.states import Reason
 
 BREAKER = 5
 FREE_SHUTDOWNS = 10
+MOST_RETRIES = 10_000  # planned ones, a job
+UNCOUNTED_RETRIES = 1_000  # of a protected task, where Celery's own `max_retries` does not apply
+RESENDS = 5  # of a protected task's message that keeps going missing
 _JITTER = 0.2
 
 

@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
+TASK_PHASE = "celery-task"  # a protected task's one phase. No pipeline's can have this name.
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -21,10 +23,22 @@ class Policy:
     on_end: Policy | None = None
     alert: bool = True  # whether a failed job of its own is news for a person
     typed: bool = False  # whether a model checks its payloads
+    # These three are for a protected task, and are stored only where they differ from the default.
+    repeats: bool = True  # whether a run that was lost with its worker may run again
+    enforce: bool = True
+    everywhere: bool = False  # whether its sender vouched that no plain worker can take its message
+
+    @property
+    def protected(self) -> bool:
+        return self.first_phase == TASK_PHASE
 
     @cached_property
     def stored(self) -> str:
-        return json.dumps(asdict(self), separators=(",", ":"))
+        fields = asdict(self)
+        for name in ("repeats", "enforce", "everywhere"):
+            if fields[name] == getattr(Policy, name):
+                del fields[name]
+        return json.dumps(fields, separators=(",", ":"))
 
 
 def _build(fields: dict[str, Any]) -> Policy:
@@ -33,6 +47,6 @@ def _build(fields: dict[str, Any]) -> Policy:
     return Policy(**{**known, "on_end": known["on_end"] and _build(known["on_end"])})
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def load(stored: str) -> Policy:
     return _build(json.loads(stored))

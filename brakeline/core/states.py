@@ -18,6 +18,7 @@ class Reason(StrEnum):
     CIRCUIT_BREAKER = "circuit_breaker"
     CHILD_FAILED = "child_failed"
     EXPIRED = "expired"
+    UNCONFIRMED = "unconfirmed"
     SUPERSEDED = "superseded"
     REQUESTED = "requested"
 

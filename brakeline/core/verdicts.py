@@ -44,9 +44,21 @@ class Failed:
     error: str
     traceback: str | None = None
     by_shutdown: bool = False  # the job was not at fault, so it runs again with no backoff
+    again: bool | None = None  # whether Celery would run a protected task again; by default, its policy says
 
 
-Verdict: TypeAlias = Finished | FannedOut | Deferred | Failed
+@dataclass(frozen=True)
+class Retried:
+    """A run that goes on as its code planned. It costs no attempt, and has a budget of its own."""
+
+    outcome: Outcome
+    error: str | None
+    traceback: str | None
+    times: int | None  # None if only `within` bounds it
+    within: float | None = None  # seconds since the job was stored
+
+
+Verdict: TypeAlias = Finished | FannedOut | Deferred | Failed | Retried
 
 
 @dataclass(frozen=True)

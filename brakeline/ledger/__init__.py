@@ -5,7 +5,7 @@ reads through `queries`, `browsing`, `stats`, `backlog` and `worker_registry`.
 """
 
 from brakeline.ledger.backlog import expire, mark_unserved, unpublish, unpublish_group
-from brakeline.ledger.claims import Request, claim, hand_back, recover
+from brakeline.ledger.claims import Request, TaskRequest, claim, claim_task, hand_back, recover
 from brakeline.ledger.commands import (
     adopt,
     cancel,
@@ -20,7 +20,7 @@ from brakeline.ledger.commands import (
     undo_adoption,
 )
 from brakeline.ledger.creation import NewJob, create, create_derived
-from brakeline.ledger.endings import Fan
+from brakeline.ledger.endings import Ending, Fan
 from brakeline.ledger.leases import (
     NOT_RECORDED,
     expired_leases,
@@ -33,45 +33,92 @@ from brakeline.ledger.leases import (
     renew_all,
     still_held,
 )
+from brakeline.ledger.protected import (
+    Refusal,
+    give_up_lease,
+    mark_unpublished,
+    park,
+    purge,
+    receive,
+    revoke,
+    settle_task,
+    store_sending,
+    withdraw,
+)
+from brakeline.ledger.protected_upkeep import (
+    count_expected,
+    end_missing,
+    hold,
+    longest_expected,
+    mark_published,
+    mark_told,
+    resend,
+    take_unsent,
+    take_untold,
+    with_messages,
+)
 from brakeline.ledger.settling import settle
 from brakeline.ledger.worker_registry import disown, elect, set_paused
 
 __all__ = [
     "NOT_RECORDED",
+    "Ending",
     "Fan",
     "NewJob",
+    "Refusal",
     "Request",
+    "TaskRequest",
     "adopt",
     "cancel",
     "cancel_in",
     "check_same_pipeline",
     "claim",
+    "claim_task",
+    "count_expected",
     "create",
     "create_derived",
     "disown",
     "elect",
+    "end_missing",
     "expire",
     "expired_leases",
+    "give_up_lease",
     "hand_back",
+    "hold",
     "hurry",
     "leases_of_cancelled_runs",
+    "longest_expected",
     "lost_leases",
+    "mark_published",
+    "mark_told",
+    "mark_unpublished",
     "mark_unserved",
     "new_token",
+    "park",
+    "purge",
     "reap",
+    "receive",
     "record_refusal",
     "recover",
     "release",
     "renew",
     "renew_all",
     "rerun",
+    "resend",
     "retry",
+    "revoke",
     "set_paused",
     "settle",
+    "settle_task",
     "still_held",
+    "store_sending",
     "submit",
     "submit_in",
+    "take_unsent",
+    "take_untold",
     "undo_adoption",
     "unpublish",
     "unpublish_group",
+    "with_messages",
+    "withdraw",
 ]

@@ -8,6 +8,7 @@ from urllib.parse import quote
 import sqlalchemy as sa
 
 from brakeline.core import policy, serialization
+from brakeline.ledger import facts
 from brakeline.ledger.database import NOW, Transaction
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables import alerts
@@ -22,6 +23,7 @@ class Kind(StrEnum):
     FAILED = "failed"
     UNSERVED = "unserved"
     OVERDUE = "overdue"
+    UNCONFIRMED = "unconfirmed"
 
 
 _STANDING = alerts.c.kind.in_((Kind.UNSERVED.value, Kind.OVERDUE.value)) & alerts.c.standing
@@ -57,6 +59,25 @@ def record_failures(tx: Transaction, failed: Sequence[JobRow], reason: str | Non
             for job in news
         ),
     )
+
+
+def record_unconfirmed(tx: Transaction, queue: str, job_id: str) -> None:
+    """Once a queue and episode, which ends after an hour without one."""
+    if facts.read(tx, f"unconfirmed:{queue}", within=3600) is None:
+        cause = "Their messages left the queue, and no protected worker or stored result says that they ran."
+        record(
+            tx,
+            [
+                Alert(
+                    Kind.UNCONFIRMED,
+                    queue,
+                    f"Tasks on the queue {queue} are unconfirmed",
+                    cause,
+                    job_page(job_id),
+                )
+            ],
+        )
+    facts.note(tx, f"unconfirmed:{queue}")
 
 
 def keep_standing(tx: Transaction, holding: Sequence[Alert]) -> None:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, and_, func, or_, select, tuple_, update
 
 from brakeline.core import policy
-from brakeline.core.policy import Policy
+from brakeline.core.policy import TASK_PHASE, Policy
 from brakeline.core.states import Reason, Status
 from brakeline.errors import Locked
-from brakeline.ledger import endings, rows
+from brakeline.ledger import alerts, endings, rows
 from brakeline.ledger.database import BRIEFLY, NOW, Transaction, reading, transaction
 from brakeline.ledger.endings import Ending, Fan
 from brakeline.ledger.tables import jobs
@@ -46,7 +46,14 @@ class Group:
     unserved_for: float | None
 
     def served_by(self, workers: Sequence[Worker]) -> bool:
+        if self.is_out_in_celery:
+            workers = [each for each in workers if self.broker_queue in each.broker_queues]
         return any(each.can_run(self.pipeline, self.phase, self.owner, self.machine) for each in workers)
+
+    @property
+    def is_out_in_celery(self) -> bool:
+        """Their messages went to an app's own broker, where a plain worker may take them."""
+        return self.phase == TASK_PHASE and self.broker_queue is not None
 
     @property
     def members(self) -> ColumnElement[bool]:
@@ -54,6 +61,8 @@ class Group:
 
 
 def unserved_text(pipeline: str, phase: str, machine: str | None) -> str:
+    if phase == TASK_PHASE:
+        return f"no live protected worker has the task {pipeline!r} and reads its queue"
     place = f" on {machine}, where its files are" if machine else ""
     return f"no live worker serves phase {phase!r} of pipeline {pipeline!r}{place}"
 
@@ -100,6 +109,7 @@ def mark_unserved(group: Group, unserved: bool) -> None:
 def expire(group: Group, expires: float) -> None:
     overdue = select(jobs.c.id).where(group.members, jobs.c.unserved_at <= NOW - expires)
     error = f"expired after {expires:g} s: {unserved_text(group.pipeline, group.phase, group.machine)}"
+    reason = Reason.UNCONFIRMED if group.is_out_in_celery else Reason.EXPIRED
     with reading() as tx:
         free = overdue.limit(_EXPIRE_AT_MOST).with_for_update(skip_locked=True, key_share=True)
         found = tx.execute(free).scalars().all()
@@ -107,7 +117,9 @@ def expire(group: Group, expires: float) -> None:
         with suppress(Locked), transaction(BRIEFLY) as tx:
             job = rows.lock_in_tree(tx, job_id)
             if tx.execute(overdue.where(jobs.c.id == job_id)).first():
-                endings.stop(tx, job, Ending(Status.FAILED, Reason.EXPIRED, error))
+                endings.stop(tx, job, Ending(Status.FAILED, reason, error))
+                if group.is_out_in_celery:
+                    alerts.record_unconfirmed(tx, str(group.broker_queue), job_id)
 
 
 def longest_published(broker_queue: str, priority: int, count: int) -> set[tuple[str, int]]:

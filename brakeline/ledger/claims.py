@@ -1,13 +1,29 @@
 """The claim: one transaction takes a job's lease and opens its receipt."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Double, FromClause, Insert, bindparam, exists, func, insert, literal, select, update
+from sqlalchemy import (
+    Double,
+    FromClause,
+    Insert,
+    Integer,
+    Update,
+    bindparam,
+    case,
+    exists,
+    func,
+    insert,
+    literal,
+    select,
+    update,
+)
 
+from brakeline.core.policy import Policy
 from brakeline.core.states import Outcome, Status
 from brakeline.errors import Locked
 from brakeline.ledger import rows
-from brakeline.ledger.database import NOW, Transaction, transaction
+from brakeline.ledger.database import BRIEFLY, NOW, Transaction, transaction
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.statements import Statement
 from brakeline.ledger.tables import jobs, pipelines, receipts
@@ -27,30 +43,53 @@ class Request:
     limit: int | None = None
 
 
-_THIS_VERSION = (
-    jobs.c.id == bindparam("job"),
-    jobs.c.version == bindparam("at_version"),
-    jobs.c.status == Status.QUEUED.value,
+@dataclass(frozen=True)
+class TaskRequest:
+    """What a protected worker asks for: this sending of this job, under the policy that its code has."""
+
+    job_id: str
+    sending: str
+    policy: Policy
+    worker: str
+    token: str
+    lease_seconds: float
+    limit: int | None = None
+
+    @property
+    def pipeline(self) -> str:
+        return self.policy.pipeline
+
+
+_QUEUED = (jobs.c.id == bindparam("job"), jobs.c.status == Status.QUEUED.value)
+_THIS_VERSION = (*_QUEUED, jobs.c.version == bindparam("at_version"))
+_THIS_SENDING = (*_QUEUED, jobs.c.sending == bindparam("at_version"))
+_NOT_PAUSED = ~exists().where(pipelines.c.name == bindparam("of_pipeline"), pipelines.c.paused)
+_LEASING = update(jobs).values(
+    status=Status.RUNNING.value,
+    lease=bindparam("token"),
+    lease_until=NOW + bindparam("seconds", type_=Double),
+    broker_queue=None,
+    unserved_at=None,
+    progress_done=None,
+    progress_total=None,
 )
-_TAKE_LEASE = (
-    update(jobs)
-    .where(
-        *_THIS_VERSION,
-        jobs.c.pipeline == bindparam("of_pipeline"),
-        jobs.c.phase == bindparam("at_phase"),
-        jobs.c.due_at <= NOW,
-        ~exists().where(pipelines.c.name == bindparam("of_pipeline"), pipelines.c.paused),
-    )
+_TAKE_LEASE = _LEASING.where(
+    *_THIS_VERSION,
+    jobs.c.pipeline == bindparam("of_pipeline"),
+    jobs.c.phase == bindparam("at_phase"),
+    jobs.c.due_at <= NOW,
+    _NOT_PAUSED,
+).returning(*(column for column in jobs.c if column.name != "message"))
+_TAKE_TASKS_LEASE = (
+    # Celery's timer, on its own clock, decides when a message that is out is due.
+    _LEASING.where(*_THIS_SENDING, (jobs.c.due_at <= NOW) | jobs.c.broker_queue.is_not(None), _NOT_PAUSED)
     .values(
-        status=Status.RUNNING.value,
-        lease=bindparam("token"),
-        lease_until=NOW + bindparam("seconds", type_=Double),
-        broker_queue=None,
-        unserved_at=None,
-        progress_done=None,
-        progress_total=None,
+        policy=bindparam("rules"),
+        cap=case((jobs.c.attempt == 1, bindparam("attempts", type_=Integer)), else_=jobs.c.cap),
+        waits=0,
+        held_until=None,
     )
-    .returning(jobs)
+    .returning(*jobs.c["id", "attempt", "phase"])
 )
 
 
@@ -65,6 +104,8 @@ def _open_receipt(job: FromClause) -> Insert:
 
 _CLAIM = Statement(_TAKE_LEASE, then=_open_receipt)
 _UNPUBLISH = update(jobs).where(rows.unlocked(*_THIS_VERSION)).values(broker_queue=None)
+_CLAIM_TASK = Statement(_TAKE_TASKS_LEASE, then=_open_receipt)
+_UNPUBLISH_TASK = update(jobs).where(rows.unlocked(*_THIS_SENDING)).values(broker_queue=None, held_until=None)
 _LOCK_WAIT = 1.0  # the slot then goes to another job, and the dispatcher sends this one again
 
 
@@ -75,31 +116,48 @@ def open_leases(tx: Transaction, pipeline: str) -> int:
 
 def claim(request: Request) -> JobRow | None:
     """The job's whole row. None if the message is stale or doubled, or a limit, pause or lock holds it."""
+    wanted = {"at_version": request.version, "of_pipeline": request.pipeline, "at_phase": request.phase}
     try:
-        return _claim(request)
+        return _claim(request, _CLAIM, _UNPUBLISH, wanted, _LOCK_WAIT)
     except Locked:
         return None
 
 
-def _claim(request: Request) -> JobRow | None:
-    this_version = {"job": request.job_id, "at_version": request.version}
-    wanted = this_version | {
-        "of_pipeline": request.pipeline,
-        "at_phase": request.phase,
+def claim_task(request: TaskRequest) -> JobRow | None:
+    """None if that sending is not queued, or a limit or pause holds it. The ledger then has it back."""
+    rules = request.policy
+    wanted = {
+        "at_version": request.sending,
+        "of_pipeline": rules.pipeline if rules.enforce else "",
+        "rules": rules.stored,
+        "attempts": rules.max_retries + 1,
+    }
+    return _claim(request, _CLAIM_TASK, _UNPUBLISH_TASK, wanted, BRIEFLY)
+
+
+def _claim(
+    request: Request | TaskRequest,
+    taking: Statement,
+    unpublish: Update,
+    wanted: dict[str, Any],
+    lock_wait: float,
+) -> JobRow | None:
+    wanted |= {
+        "job": request.job_id,
         "token": request.token,
         "seconds": request.lease_seconds,
         "by_worker": request.worker,
     }
-    if request.limit is None and (job := _CLAIM.first(wanted, _LOCK_WAIT)):
+    if request.limit is None and (job := taking.first(wanted, lock_wait)):
         return job
-    with transaction(_LOCK_WAIT) as tx:
-        job = _CLAIM.first_in(tx, wanted) if _has_room(tx, request) else None
+    with transaction(lock_wait) as tx:
+        job = taking.first_in(tx, wanted) if _has_room(tx, request) else None
         if job is None:
-            tx.execute(_UNPUBLISH, this_version)
+            tx.execute(unpublish, wanted)
         return job
 
 
-def _has_room(tx: Transaction, request: Request) -> bool:
+def _has_room(tx: Transaction, request: Request | TaskRequest) -> bool:
     if request.limit is None:
         return True
     # Without the lock, two claims would each count before the other committed.
@@ -107,7 +165,7 @@ def _has_room(tx: Transaction, request: Request) -> bool:
     return open_leases(tx, request.pipeline) < request.limit
 
 
-def recover(request: Request) -> JobRow | None:
+def recover(request: Request | TaskRequest) -> JobRow | None:
     """The claim that committed just as the connection broke, if one did."""
     with transaction() as tx:
         held = select(jobs).where(

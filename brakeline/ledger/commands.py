@@ -1,11 +1,13 @@
 """What a person or a program can ask of a job: submit, cancel, retry, rerun, adopt."""
 
+import uuid
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from sqlalchemy import insert, select, update
 
-from brakeline.core import ids, policy
+from brakeline.core import ids, policy, sendings
 from brakeline.core.brakes import BREAKER
 from brakeline.core.policy import Policy
 from brakeline.core.states import LIVE, Outcome, Reason, Status
@@ -115,7 +117,7 @@ def retry(job_id: str) -> None:
 def _revive(tx: Transaction, job: JobRow) -> list[JobRow]:
     """Returns the jobs that live again, as they were."""
     revived = [job]
-    changes = {
+    changes: dict[str, Any] = {
         "reason": None,
         "ended_at": None,
         "waits": 0,
@@ -134,6 +136,8 @@ def _revive(tx: Transaction, job: JobRow) -> list[JobRow]:
         # A parent did not spend its own budget on its child's failure, so its later phases keep the rest.
         kept = job.cap if job.reason == Reason.CHILD_FAILED else 0
         budget = {"attempt": job.attempt + 1, "cap": max(kept, job.attempt + 1)}
+    if job.sending is not None:
+        changes |= _sent_by_hand(tx, job) | {"tell_at": None}
     status = Status.QUEUED if job.fan is None else Status.WAITING
     tx.execute(update(jobs).where(jobs.c.id == job.id).values(status=status, due_at=NOW, **changes, **budget))
     if job.fan is not None:
@@ -142,6 +146,11 @@ def _revive(tx: Transaction, job: JobRow) -> list[JobRow]:
                 revived += _revive(tx, child)
         endings.gather_if_done(tx, rows.lock(tx, job.id))
     return revived
+
+
+def _sent_by_hand(tx: Transaction, job: JobRow, new_id: str | None = None) -> dict[str, Any]:
+    message = tx.execute(select(jobs.c.message).where(jobs.c.id == job.id)).scalar_one()
+    return {"sending": sendings.new_token(), "message": sendings.by_hand(message, new_id)}
 
 
 def rerun(job_id: str, current: Policy | None, from_failed: bool) -> str:
@@ -153,8 +162,10 @@ def rerun(job_id: str, current: Policy | None, from_failed: bool) -> str:
             raise InvalidInput(f"{old.id} is still {old.status}; cancel it or let it end first")
         if from_failed and old.status == Status.SUCCEEDED:
             raise InvalidInput(f"{old.id} succeeded, so it has no failed phase to start from")
-        new = _like(tx, old, ids.fresh(old.pipeline))
+        new = _like(tx, old, ids.fresh(old.pipeline) if old.sending is None else str(uuid.uuid4()))
         new = replace(new, policy=current or new.policy, supersede_key=old.supersede_key)
+        if old.sending is not None:
+            new = replace(new, policy=policy.load(old.policy), **_sent_by_hand(tx, old, new.id))
         create(tx, new)
         if from_failed:
             _take_over(tx, old, new)
@@ -180,7 +191,8 @@ def _take_over(tx: Transaction, old: JobRow, new: NewJob) -> None:
         jobs.c.fan,
         jobs.c.result_bytes,
     )
-    state = tx.execute(select(*kept).where(jobs.c.id == old.id)).one()._asdict()
+    values = tx.execute(select(*kept).where(jobs.c.id == old.id)).one()
+    state = dict(zip((column.key for column in kept), values, strict=True))
     if old.status == Status.SUCCEEDED:
         state |= {"status": Status.SUCCEEDED, "ended_at": NOW}
         note = {

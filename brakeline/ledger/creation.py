@@ -33,6 +33,8 @@ class NewJob:
     parent_version: int | None = None
     position: int | None = None
     depth: int = 0
+    sending: str | None = None
+    message: str | None = None
 
 
 _RUN_AT = bindparam("run_at", type_=Double)

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from sqlalchemy import and_, bindparam, func, insert, select, update
+from sqlalchemy import and_, bindparam, case, func, insert, select, update
 
 from brakeline.core import ids, policy, serialization
+from brakeline.core.policy import TASK_PHASE
 from brakeline.core.states import Outcome, Reason, Status
 from brakeline.errors import InvalidInput
 from brakeline.ledger import alerts, rows
@@ -55,6 +56,7 @@ _END = (
     .where(jobs.c.id.in_(bindparam("ids", expanding=True)))
     .values(ended_at=NOW, broker_queue=None, unserved_at=None, version=jobs.c.version + 1)
 )
+_END_AND_TELL = _END.values(tell_at=case((jobs.c.sending.is_not(None), NOW)))
 _LIVE_CHILD = select(jobs.c.id).where(jobs.c.parent_id == bindparam("parent"), rows.LIVE).limit(1)
 _CHILD = jobs.alias("child")
 _COUNT_RESULT = (
@@ -86,12 +88,22 @@ def stop(tx: Transaction, job: JobRow, ending: Ending) -> None:
     end(tx, job, ending)
 
 
+def stop_all(tx: Transaction, stopped: Sequence[JobRow], ending: Ending) -> None:
+    """`stop`, for jobs whose parents need not hear of it."""
+    for some in rows.slices(stopped, _BATCH):
+        _write_receipts(tx, some, ending)
+        _record(tx, some, ending)
+        _follow_through(tx, some, ending)
+
+
 def _record(tx: Transaction, ended: Sequence[JobRow], ending: Ending) -> None:
-    tx.execute(_END, {"ids": [job.id for job in ended], **vars(ending)})
+    # What became of an unconfirmed task is Celery's to know, not ours to tell.
+    is_news = ending.status != Status.SUCCEEDED and ending.reason != Reason.UNCONFIRMED
+    tx.execute(_END_AND_TELL if is_news else _END, {"ids": [job.id for job in ended], **vars(ending)})
 
 
 def _follow_through(tx: Transaction, ended: Sequence[JobRow], ending: Ending) -> None:
-    if ending.status == Status.FAILED:
+    if ending.status == Status.FAILED and ending.reason != Reason.UNCONFIRMED:
         alerts.record_failures(tx, ended, ending.reason, ending.error)
     create_derived(tx, [follow_up for job in ended if (follow_up := _follow_up(job, ending))])
     for job in ended:
@@ -101,7 +113,9 @@ def _follow_through(tx: Transaction, ended: Sequence[JobRow], ending: Ending) ->
 
 
 def _write_receipts(tx: Transaction, stopped: Sequence[JobRow], ending: Ending) -> None:
-    outcome = {Status.CANCELLED: Outcome.CANCELLED, Status.FAILED: Outcome.ERROR}[ending.status]
+    outcome = {Status.CANCELLED: Outcome.CANCELLED, Status.FAILED: Outcome.ERROR}.get(
+        ending.status, Outcome.OK
+    )
     closed = {"outcome": outcome, "error": ending.error, "finished_at": NOW}
     if running := [job.id for job in stopped if job.status == Status.RUNNING]:
         still_open = and_(receipts.c.job_id.in_(running), receipts.c.finished_at.is_(None))
@@ -114,6 +128,8 @@ def _write_receipts(tx: Transaction, stopped: Sequence[JobRow], ending: Ending) 
 
 
 def announce(job: JobRow, ending: Ending) -> None:
+    if job.phase == TASK_PHASE:  # Celery logs its own endings, and whoever tells it of ours logs those
+        return
     fields = rows.log_fields(job) | ({"reason": ending.reason.value} if ending.reason else {})
     cause = " ".join((ending.error or "").split())
     if ending.status == Status.FAILED and policy.load(job.policy).by_hand:
@@ -138,11 +154,7 @@ def _cancel_children(tx: Transaction, parent: JobRow, ending: Ending) -> None:
     reason = ending.reason if ending.status == Status.CANCELLED else Reason.CHILD_FAILED
     theirs = Ending(Status.CANCELLED, reason, f"its parent {parent.id} ended as {ending.status.value}")
     live = select(*rows.STATE).where(jobs.c.parent_id == parent.id, rows.LIVE).with_for_update(key_share=True)
-    children = tx.execute(live).all()
-    for some in rows.slices(children, _BATCH):
-        _write_receipts(tx, some, theirs)
-        _record(tx, some, theirs)
-        _follow_through(tx, some, theirs)
+    stop_all(tx, tx.execute(live).all(), theirs)
 
 
 def _tell_parent(tx: Transaction, child: JobRow, ending: Ending) -> None:

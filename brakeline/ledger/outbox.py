@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 
 from sqlalchemy import ColumnElement, and_, func, or_, select, update
 
+from brakeline.core import policy
 from brakeline.core.messages import Message, broker_queue_for
+from brakeline.core.policy import TASK_PHASE
 from brakeline.core.states import Status
 from brakeline.ledger import rows
 from brakeline.ledger.claims import open_leases
@@ -32,11 +35,20 @@ class Outbox:
 
     def __init__(self, worker: Worker, routes: Mapping[str, Route]) -> None:
         self.worker, self.routes = worker, routes
-        ready = [
-            select(jobs.c.id).where(self._runnable(name), _UNSENT).exists().label(f"p{index}")
-            for index, name in enumerate(routes)
-        ]
-        self._which_are_ready = select(*ready) if ready else None
+        # One statement however many there are: an app has hundreds of tasks, all recorded as pipelines.
+        has_unsent = select(jobs.c.id).where(jobs.c.pipeline == pipelines.c.name, _UNSENT).exists()
+        tasks = [name for name in routes if TASK_PHASE in worker.serves[name]]
+        self._ready_tasks = select(pipelines.c.name).where(
+            pipelines.c.name.in_(tasks), ~pipelines.c.paused, has_unsent
+        )
+        self._has_tasks = bool(tasks)
+        self._pipelines = [name for name in routes if name not in tasks]
+        self._ready_pipelines = select(
+            *(
+                select(jobs.c.id).where(self._runnable(name), _UNSENT).exists().label(f"p{index}")
+                for index, name in enumerate(self._pipelines)
+            )
+        )
 
     def _runnable(self, pipeline: str) -> ColumnElement[bool]:
         worker = self.worker
@@ -50,13 +62,11 @@ class Outbox:
 
     def take(self) -> list[Message]:
         """Mark a batch as published and return it. An idle round is one read and no write."""
-        if self._which_are_ready is None:
-            return []
         with reading() as tx:
-            flags = tx.execute(self._which_are_ready).one()
-            ready = [
-                name for name, flag in zip(self.routes, flags, strict=True) if flag and self._room(tx, name)
-            ]
+            ready = list(tx.execute(self._ready_tasks).scalars()) if self._has_tasks else []
+            if self._pipelines:
+                ready += compress(self._pipelines, tx.execute(self._ready_pipelines).one())
+            ready = [name for name in ready if self._room(tx, name)]
         return [message for name in ready for message in self.take_from(name)]
 
     def _room(self, tx: Transaction, pipeline: str) -> int:
@@ -80,7 +90,7 @@ class Outbox:
         with transaction() as tx:
             due = (
                 select(jobs.c.id, jobs.c.attempt, jobs.c.version, jobs.c.phase, jobs.c.priority)
-                .add_columns(jobs.c.owner, jobs.c.machine)
+                .add_columns(jobs.c.owner, jobs.c.machine, jobs.c.policy)
                 .where(self._runnable(pipeline), _UNSENT)
                 .order_by(jobs.c.priority.desc(), jobs.c.due_at, jobs.c.position)
                 .limit(self._room(tx, pipeline))
@@ -95,7 +105,9 @@ class Outbox:
                     pipeline,
                     job.phase,
                     job.priority,
-                    broker_queue_for(queue, job.owner, job.machine),
+                    policy.load(job.policy).queue
+                    if job.phase == TASK_PHASE
+                    else broker_queue_for(queue, job.owner, job.machine),
                 )
                 for job in tx.execute(due)
             ]

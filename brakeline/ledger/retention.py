@@ -11,7 +11,8 @@ import sqlalchemy as sa
 
 from brakeline import plugins
 from brakeline.core import ids
-from brakeline.ledger import pruned_counts, schema
+from brakeline.core.states import Status
+from brakeline.ledger import facts, pruned_counts, rows, schema, worker_registry
 from brakeline.ledger.database import Transaction, reading, transaction
 from brakeline.ledger.rows import JobRow, slices
 from brakeline.ledger.tables import KEPT, PRUNED_VERSION, alerts, jobs, receipts
@@ -21,7 +22,20 @@ BATCH = 500
 
 _MEMBER = jobs.c["id", "root_id", "pipeline", "status", "attempt", "ended_at", "lease", "created_at"]
 _STRIPPED = {"version": PRUNED_VERSION, "payload": "null", "data": "null"} | dict.fromkeys(
-    ("error", "carry", "failures", "fan", "supersede_key", "rerun_of", "follows", "owner", "machine")
+    (
+        "error",
+        "carry",
+        "failures",
+        "fan",
+        "supersede_key",
+        "rerun_of",
+        "follows",
+        "owner",
+        "machine",
+        "sending",
+        "message",
+        "tell_at",
+    )
 )
 
 
@@ -130,9 +144,39 @@ def prune_jobs(cutoff: float, dry_run: bool) -> Iterator[Counter[str]]:
             removed = _remove(
                 tx, [job for job in taken if job.root_id not in spared], referring[True], dry_run
             )
+            if not dry_run:
+                _note_pruned_until(tx, cutoff)
         # As many roots as would fill a batch, if their trees are like these.
         wanted = max(1, min(4 * wanted, BATCH * len(roots) // sum(map(len, trees.values()))))
         yield removed + Counter(kept=len(spared))
+
+
+def prune_successful_tasks(cutoff: float, dry_run: bool) -> Iterator[int]:
+    """They leave no row: Celery lets an id be used again, so none needs to stay taken."""
+    done = (rows.has_status(Status.SUCCEEDED), KEPT, jobs.c.ended_at.is_not(None), jobs.c.ended_at <= cutoff)
+    for name in [name for name, rules in worker_registry.recorded_pipelines().items() if rules.protected]:
+        old = (*done, jobs.c.pipeline == name, jobs.c.sending.is_not(None))
+        if dry_run:
+            with reading() as tx:
+                count = tx.execute(sa.select(sa.func.count()).where(*old)).scalar_one()
+            yield count
+        while not dry_run:
+            with transaction() as tx:
+                doomed = tx.execute(
+                    sa.select(*_MEMBER).where(*old).limit(BATCH).with_for_update(skip_locked=True)
+                ).all()
+                if not doomed:
+                    break
+                tx.execute(sa.delete(receipts).where(receipts.c.job_id.in_([job.id for job in doomed])))
+                tx.execute(sa.delete(jobs).where(jobs.c.id.in_([job.id for job in doomed])))
+                pruned_counts.keep_endings(tx, doomed, with_retries=True)
+                _note_pruned_until(tx, cutoff)
+            yield len(doomed)
+
+
+def _note_pruned_until(tx: Transaction, cutoff: float) -> None:
+    """A message that is newer than this, and has no job, was not pruned."""
+    facts.note(tx, facts.PRUNED_UNTIL, str(max(cutoff, float(facts.read(tx, facts.PRUNED_UNTIL) or 0))))
 
 
 def prune_rows(key: sa.Column[Any], old: sa.ColumnElement[bool], dry_run: bool) -> Iterator[int]:

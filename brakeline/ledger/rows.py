@@ -16,7 +16,9 @@ JobRow: TypeAlias = Row[*tuple[Any, ...]]
 _Each = TypeVar("_Each")
 
 # All but the columns that can run to megabytes.
-STATE = [column for column in jobs.c if column.name not in ("payload", "carry", "failures", "data")]
+STATE = [
+    column for column in jobs.c if column.name not in ("payload", "carry", "failures", "data", "message")
+]
 LIVE = jobs.c.ended_at.is_(None)
 
 BY_ID = select(*STATE).where(jobs.c.id == bindparam("job"))

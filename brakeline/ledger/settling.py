@@ -9,7 +9,7 @@ from sqlalchemy import Double, Update, bindparam, func, null, select, update
 from brakeline.core import brakes, ids, policy, serialization
 from brakeline.core.messages import Message
 from brakeline.core.states import Outcome, Reason, Status
-from brakeline.core.verdicts import Deferred, Failed, FannedOut, Finished, Lease, Verdict
+from brakeline.core.verdicts import Deferred, Failed, FannedOut, Finished, Lease, Retried, Verdict
 from brakeline.ledger import endings, rows
 from brakeline.ledger.creation import NewJob, create_derived
 from brakeline.ledger.database import NOW, Transaction, transaction
@@ -101,7 +101,10 @@ def _lock_root(tx: Transaction, lease: Lease) -> None:
 
 
 def settle_in(
-    tx: Transaction, lease: Lease, verdict: FannedOut | Deferred | Failed, log_tail: str | None = None
+    tx: Transaction,
+    lease: Lease,
+    verdict: FannedOut | Deferred | Failed | Retried,
+    log_tail: str | None = None,
 ) -> Settled | None:
     def close(outcome: Outcome, error: str | None = None, traceback: str | None = None) -> None:
         closed = {"outcome": outcome.value, "error": error, "traceback": traceback}
@@ -127,6 +130,13 @@ def settle_in(
             close(verdict.outcome, error, serialization.tail(verdict.traceback))
             _fail(tx, job, verdict, error)
             return Settled(error=error)
+        case Retried():
+            close(
+                verdict.outcome,
+                verdict.error and serialization.head(verdict.error),
+                serialization.tail(verdict.traceback),
+            )
+            _retry(tx, job, verdict)
     return Settled()
 
 
@@ -156,16 +166,29 @@ def _fan_out(tx: Transaction, job: JobRow, verdict: FannedOut) -> None:
         endings.gather_if_done(tx, rows.lock(tx, job.id))
 
 
+def _retry(tx: Transaction, job: JobRow, verdict: Retried) -> None:
+    if verdict.times is not None and job.retries >= min(verdict.times, brakes.MOST_RETRIES):
+        spent = f"{job.retries:,} retries"
+    elif verdict.within is not None and tx.now() > job.created_at + verdict.within:
+        spent = f"retrying for {verdict.within:,.0f} s"
+    else:
+        tx.execute(_MOVE, {"job": job.id, "delay": 0.0, "retries": job.retries + (verdict.times is not None)})
+        return
+    error = serialization.head(f"stopped after {spent}: {verdict.error or 'it kept sending itself'}")
+    endings.end(tx, job, Ending(Status.FAILED, Reason.RETRIES_EXHAUSTED, error))
+
+
 def _fail(tx: Transaction, job: JobRow, verdict: Failed, error: str) -> None:
     rules, fields = policy.load(job.policy), rows.log_fields(job) | {"outcome": verdict.outcome.value}
-    if verdict.by_shutdown and brakes.is_free_shutdown(job.shutdowns, rules.max_retries):
+    again = rules.repeats if verdict.again is None else verdict.again
+    if again and verdict.by_shutdown and brakes.is_free_shutdown(job.shutdowns, rules.max_retries):
         tx.execute(_MOVE, {"job": job.id, "delay": 0.0, "shutdowns": job.shutdowns + 1})
         tx.after_commit(lambda: log.warning("running again at no cost: %s", error, extra=fields))
         return
     decision = (
         Reason.REFUSED
         if verdict.outcome == Outcome.REFUSED
-        else brakes.after_failure(job.attempt, job.cap, rules.backoff)
+        else brakes.after_failure(job.attempt, job.cap if again else job.attempt, rules.backoff)
     )
     if isinstance(decision, Reason):
         endings.end(tx, job, Ending(Status.FAILED, decision, error))

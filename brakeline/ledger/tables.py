@@ -19,7 +19,7 @@ from sqlalchemy import (
     text,
 )
 
-from brakeline.core.brakes import BREAKER
+from brakeline.core.brakes import BREAKER, MOST_RETRIES
 from brakeline.core.states import Outcome
 
 metadata = MetaData()
@@ -42,6 +42,13 @@ jobs = Table(
     Column("cap", Integer, nullable=False),  # attempts allowed
     Column("waits", Integer, nullable=False),  # `Later` rounds in this attempt of this phase
     Column("shutdowns", Integer, nullable=False, server_default="0"),  # runs cut short at no cost
+    Column(
+        "retries",
+        Integer,
+        CheckConstraint(f"retries <= {MOST_RETRIES}", name="brakeline_retry_bound"),
+        nullable=False,
+        server_default="0",
+    ),  # planned ones
     Column("result_bytes", Integer, nullable=False, server_default="0"),  # of this fan-out's children so far
     Column("priority", Integer, nullable=False),
     Column("created_at", Double, nullable=False),
@@ -70,6 +77,11 @@ jobs = Table(
     Column("carry", Text),
     Column("failures", Text),
     Column("data", Text),  # what the last finished phase returned; at the end, the result
+    # A protected task's.
+    Column("sending", Text),  # the token of its current message, which makes every other message stale
+    Column("message", Text),
+    Column("held_until", Double),  # a live worker has prefetched its message
+    Column("tell_at", Double),  # when to tell Celery of an ending that it has not heard of
     CheckConstraint(f"attempt BETWEEN 1 AND {BREAKER}", name="brakeline_circuit_breaker"),
     CheckConstraint(
         "CASE WHEN status IN ('queued', 'running', 'waiting') THEN ended_at IS NULL AND reason IS NULL"
@@ -96,6 +108,7 @@ jobs = Table(
     ),
     _partial("brakeline_jobs_stopped", "reason", "ended_at", where="reason IS NOT NULL"),
     _partial("brakeline_jobs_reruns", "rerun_of", where="rerun_of IS NOT NULL"),
+    _partial("brakeline_jobs_untold", "tell_at", where="tell_at IS NOT NULL"),
 )
 
 # A pruned job keeps a stripped row, at a version that no other job has.
@@ -176,6 +189,14 @@ leader = Table(
     Column("worker", Text, nullable=False),
     Column("fitness", Integer, nullable=False),  # a fitter worker takes over at once
     Column("until", Double, nullable=False),
+)
+
+facts = Table(
+    "brakeline_facts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+    Column("noted_at", Double, nullable=False),
 )
 
 alerts = Table(

@@ -30,6 +30,11 @@ class Worker:
     abilities: Mapping[str, Sequence[str]] = field(default_factory=dict)
     problem: str | None = None  # why it can run no phase
 
+    @property
+    def protected(self) -> bool:
+        """Whether it is an app's own Celery worker."""
+        return "protect" in self.abilities
+
     def can_run(self, pipeline: str, phase: str, owner: str | None, machine: str | None) -> bool:
         return (
             not self.draining
@@ -47,7 +52,8 @@ def heartbeat(worker: Worker, seconds: float) -> None:
     }
     with transaction(BRIEFLY) as tx:
         row = upsert(tx, workers).values(described | alive | {"started_at": NOW})
-        tx.execute(row.on_conflict_do_update(index_elements=["id"], set_=alive))
+        reads = {"broker_queues": described["broker_queues"]}  # `celery control add_consumer` changes them
+        tx.execute(row.on_conflict_do_update(index_elements=["id"], set_=alive | reads))
 
 
 def retire(worker_id: str) -> None:

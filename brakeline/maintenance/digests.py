@@ -14,6 +14,7 @@ QUOTED = 10
 _COUNTED: dict[str, str] = {
     Kind.FAILED: "failed jobs of the pipeline {}",
     Kind.UNSERVED: "times that the queue {} was unserved",
+    Kind.UNCONFIRMED: "times that tasks on the queue {} were unconfirmed",
     Kind.OVERDUE: "times that the {} was overdue",
 }
 

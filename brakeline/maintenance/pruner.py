@@ -14,7 +14,7 @@ from brakeline.plugins import installed
 from brakeline.settings import loaded_plugins, settings
 
 
-def _cutoff(days: int) -> float:
+def _cutoff(days: float) -> float:
     with reading() as tx:
         return tx.now() - days * DAY
 
@@ -22,9 +22,14 @@ def _cutoff(days: int) -> float:
 def prune(days: int, dry_run: bool = False, between: Callable[[], None] = lambda: None) -> dict[str, int]:
     """Each batch commits, so a run that is cut short loses nothing and the next goes on from there."""
     cutoff, removed = _cutoff(days), Counter[str]()
-    kinds = {"alerts": retention.prune_alerts} | installed().merged("retention", "IN_LEDGER")
+    tasks_cutoff = max(cutoff, _cutoff(settings().task_retention_hours / 24))
+    own = {
+        "successful_tasks": lambda _, dry: retention.prune_successful_tasks(tasks_cutoff, dry),
+        "alerts": retention.prune_alerts,
+    }
+    kinds = own | installed().merged("retention", "IN_LEDGER")
     others = (_named(name, kind(cutoff, dry_run)) for name, kind in kinds.items())
-    for batches in (retention.prune_jobs(cutoff, dry_run), *others):
+    for batches in (*others, retention.prune_jobs(cutoff, dry_run)):
         started = time.monotonic()
         for batch in batches:
             removed += batch
@@ -40,6 +45,11 @@ def _named(name: str, batches: Iterable[int]) -> Iterator[Counter[str]]:
     return (Counter({name: count}) for count in batches)
 
 
+def successful_tasks_round() -> None:
+    for _ in retention.prune_successful_tasks(_cutoff(settings().task_retention_hours / 24), dry_run=False):
+        time.sleep(0.02)  # for SQLite's other writers
+
+
 def weekly_round() -> list[str]:
     """Start one job for the ledger, and the plugins' on each machine. With no old job, none is needed."""
     days = settings().retention_days
@@ -50,7 +60,10 @@ def weekly_round() -> list[str]:
     wanted: list[tuple[str, str | None]] = [("upkeep.prune", None)]
     for name in loaded_plugins().hooks("retention", "DISK_PIPELINE"):
         machines = sorted({each.machine for each in workers if name in each.serves})
-        wanted += [(name, each) for each in ([None] if settings().embedded else machines)]
+        wanted += [
+            (name, each)
+            for each in ([None] if settings().embedded and (machines or not workers) else machines)
+        ]
     payload = json.dumps({"days": days})
     # The key keeps a paused pipeline from gathering one job a week.
     new = [

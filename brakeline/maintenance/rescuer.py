@@ -16,7 +16,7 @@ def rescue(group: Group, workers: Sequence[Worker], proven: Collection[str], pau
         return
     serving = [worker for worker in workers if group.served_by([worker])]
     is_read = any(group.broker_queue in worker.broker_queues for worker in serving)
-    if (paused or serving) and group.broker_queue and not is_read:
+    if (paused or serving) and group.broker_queue and not (is_read or group.is_out_in_celery):
         ledger.unpublish_group(group)  # the pipeline has moved to another queue
         return
     unserved = not (paused or any(worker.id in proven for worker in serving))

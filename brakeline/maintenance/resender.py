@@ -26,7 +26,7 @@ class Resender:
         read = {queue for worker in workers for queue in worker.broker_queues}
         expected: dict[str, Counter[int]] = {}
         for group in groups:
-            if group.broker_queue is not None and group.broker_queue in read:
+            if group.broker_queue is not None and group.broker_queue in read and not group.is_out_in_celery:
                 expected.setdefault(group.broker_queue, Counter())[group.priority] += group.count
         missing: set[tuple[str, int]] = set()
         for queue, counts in expected.items():

@@ -62,7 +62,8 @@ def _runs() -> Iterator[Metric]:
 
 def _installation() -> Iterator[Metric]:
     status = operations.status()
-    yield _gauge("broker_up", "1 if this server reaches the broker.", status["broker_up"])
+    if status["broker_up"] is not None:
+        yield _gauge("broker_up", "1 if this server reaches the broker.", status["broker_up"])
     lasting = [each for each in status["workers"] if not (each["one_shot"] or each["draining"])]
     yield _gauge("workers", "Live workers that take anyone's jobs.", len(lasting))
     yield _gauge(

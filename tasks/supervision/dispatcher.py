@@ -10,8 +10,8 @@ from brakeline import ledger
 from brakeline.core.messages import HOUSEKEEPING_QUEUE
 from brakeline.ledger import outbox
 from brakeline.maintenance import leader
+from brakeline.maintenance.connectivity import Connectivity
 from brakeline.tasks.brokers import publisher
-from brakeline.tasks.supervision.lease_keeper import Connectivity
 from brakeline.tasks.worker.worker_state import WorkerState
 
 _TICK = 0.25

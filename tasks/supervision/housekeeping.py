@@ -5,7 +5,6 @@ A submit exists only in its message, so a message stays in the queue until it ha
 
 import json
 import logging
-import pkgutil
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -23,6 +22,7 @@ from brakeline.core.policy import Policy
 from brakeline.errors import InvalidInput, LedgerUnavailable, Locked, NotFound
 from brakeline.ledger import NewJob, queries, rows, ticks
 from brakeline.ledger.database import BRIEFLY, reading, transaction
+from brakeline.maintenance.scheduler import tick
 from brakeline.plugins import Entry
 from brakeline.settings import settings
 from brakeline.tasks.brokers import envelope, malformed_messages
@@ -85,23 +85,6 @@ def _record_refusal(task_id: str, args: list[Any], kwargs: dict[str, Any], error
         policy = Policy("unknown", "submit", "unknown", 0, 0, 1, by_hand=False)
     job_id = _free_id([given.get("job_id"), task_id], policy.pipeline)
     ledger.record_refusal(NewJob(job_id, policy, payload), serialization.head(str(error)))
-
-
-class RoundFailed(Exception):
-    pass
-
-
-def tick(entry: Entry, worker_id: str) -> str:
-    if not ticks.take_slot(entry.name, entry.every, entry.at, worker_id):
-        return "skipped: this slot has had its round"
-    try:
-        pkgutil.resolve_name(entry.run)()
-    except Exception as error:
-        with suppress(LedgerUnavailable):
-            ticks.finish(entry.name, worker_id, succeeded=False)
-        raise RoundFailed(f"the round of {entry.name} failed: {type(error).__name__}: {error}") from error
-    ticks.finish(entry.name, worker_id, succeeded=True)
-    return "ok"
 
 
 def _read(raw: bytes) -> tuple[str, str, list[Any], dict[str, Any]]:

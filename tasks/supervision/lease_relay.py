@@ -9,9 +9,9 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from brakeline import ledger
+from brakeline.maintenance.connectivity import Connectivity
 from brakeline.settings import settings
 from brakeline.tasks.brokers import publisher
-from brakeline.tasks.supervision.lease_keeper import Connectivity
 from brakeline.tasks.supervision.watchdog import Watchdog
 
 ASKED = "brakeline.leases:asked"

@@ -9,7 +9,6 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 import psutil
@@ -18,6 +17,7 @@ from brakeline.errors import LedgerUnavailable
 from brakeline.ledger import database, worker_registry
 from brakeline.settings import settings
 from brakeline.tasks.brokers import publisher, redis_access
+from brakeline.tasks.loops import repeat
 from brakeline.tasks.supervision import lease_keeper
 from brakeline.tasks.supervision.dispatcher import Dispatcher
 from brakeline.tasks.supervision.housekeeping import Housekeeper
@@ -71,28 +71,6 @@ class _Duties:
         # Nobody can tell it, so it must take its place under a limit to have gone to another run.
         return lost | self._keeper.running_out() if self._relay.reaches_neither else lost
 
-    def _repeat(
-        self, name: str, action: Callable[[], None], pause: float, until: threading.Event
-    ) -> threading.Thread:
-        def loop() -> None:
-            trouble = None
-            while not until.is_set():
-                try:
-                    action()
-                    if trouble is not None and not until.is_set():
-                        log.info("the %s is working again", name)
-                    trouble = None
-                except Exception as error:
-                    if type(error) is not trouble:  # a standing fault is logged once
-                        log.warning("the %s is held up: %s", name, error)
-                        log.debug("its traceback", exc_info=True)
-                    trouble = type(error)
-                until.wait(pause if trouble is None else max(pause, 0.5))
-
-        thread = threading.Thread(target=loop, name=name, daemon=True)
-        thread.start()
-        return thread
-
     def _drain(self, seconds: float) -> None:
         self._deadline = min(self._deadline, time.monotonic() + seconds)
         self._keeper.draining = self._watchdog.draining = True
@@ -101,18 +79,18 @@ class _Duties:
     def run(self) -> None:
         with suppress(LedgerUnavailable):
             database.connect(1 if self._state.worker.temporary else database.POOL_SIZE)
-        threads = [self._repeat("lease keeper", self._keeper.round, lease_keeper.TICK, self._done)]
-        self._repeat("dispatcher", self._dispatcher.round, 0, self._draining)
-        self._repeat("disk check", self._state.disk.run, 1, self._draining)
+        threads = [repeat("lease keeper", self._keeper.round, lease_keeper.TICK, self._done)]
+        repeat("dispatcher", self._dispatcher.round, 0, self._draining)
+        repeat("disk check", self._state.disk.run, 1, self._draining)
         if not settings().embedded:
-            self._repeat(
+            repeat(
                 "check of Redis's rights", self._check_rights, settings().lease_seconds / 4, self._draining
             )
-            self._repeat("lease relay", self._relay.ask, self._relay.pause, self._done)
-            self._repeat("lease relay", self._relay.answer, self._relay.pause, self._draining)
+            repeat("lease relay", self._relay.ask, self._relay.pause, self._done)
+            repeat("lease relay", self._relay.answer, self._relay.pause, self._draining)
         if not self._state.worker.temporary:
             housekeeper = Housekeeper(self._state, self._draining.is_set)
-            threads.append(self._repeat("housekeeper", housekeeper.serve, 0, self._draining))
+            threads.append(repeat("housekeeper", housekeeper.serve, 0, self._draining))
         self._watch()
         self._watchdog.kill_left_running()
         self._done.set()

@@ -34,7 +34,8 @@ def test_the_migrations_give_the_schema_and_every_name_is_brakelines(postgres):
         found = inspect(connection)
         assert all(name.startswith("brakeline_") for name in found.get_table_names())
         for table in (table for metadata in wanted for table in metadata.tables.values()):
-            checks = {each.name for each in table.constraints if isinstance(each, CheckConstraint)}
+            constraints = table.constraints.union(*(column.constraints for column in table.c))
+            checks = {each.name for each in constraints if isinstance(each, CheckConstraint)}
             assert {
                 each["name"] for each in found.get_check_constraints(table.name)
             } == checks  # Alembic does not

@@ -1,4 +1,4 @@
-from brakeline.tasks.supervision.lease_keeper import Connectivity
+from brakeline.maintenance.connectivity import Connectivity
 
 
 def steady_after(*moments):

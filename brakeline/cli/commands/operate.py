@@ -5,16 +5,24 @@ from typing import Any
 import typer
 
 import brakeline
-from brakeline.cli.text import AsJson, show, show_json, table, when
+from brakeline.cli.text import AsJson, brief, show, show_json, table, when
 
+_UNSAFE = "everywhere=True is set, but these workers are not protected, so nothing is sent again: {}"
+_DUE = "Every worker on the protected queues is protected, so everywhere=True looks due."
 _OF_ANY_WORKER = {"name", "machine", "concurrency", "one_shot", "draining", "pipelines"}
 
 
 def _problems(found: dict[str, Any]) -> list[str]:
     from brakeline.api.operations import overdue
 
+    protected = found["protected"]
     return [
-        *([] if found["broker_up"] else ["the broker is unreachable; jobs wait in the ledger"]),
+        *(["the broker is unreachable; jobs wait in the ledger"] if found["broker_up"] is False else []),
+        *(
+            [_UNSAFE.format(", ".join(protected["plain_workers"]))]
+            if protected["everywhere_is_unsafe"]
+            else []
+        ),
         *(f"worker {each['name']} cannot run phases: {each['why']}" for each in found["unhealthy_workers"]),
         *(f"queue {each['queue']} has {each['jobs']} unserved: {each['why']}" for each in found["unserved"]),
         *(f"{name} is overdue; is beat running?" for name in overdue(found)),
@@ -31,7 +39,12 @@ def _sections(found: dict[str, Any]) -> list[list[str]]:
             each["concurrency"],
             "stopping" if each["draining"] else "up",
             *(", ".join(each.get(name) or ()) or None for name in abilities),
-            ", ".join(name for name in each["pipelines"] if name.rpartition(".")[0] not in each["pipelines"]),
+            brief(
+                ", ".join(
+                    name for name in each["pipelines"] if name.rpartition(".")[0] not in each["pipelines"]
+                ),
+                200,
+            ),
         )
         for each in found["workers"]
     ]
@@ -56,6 +69,7 @@ def _sections(found: dict[str, Any]) -> list[list[str]]:
         table(("PIPELINE", "QUEUED", "RUNNING", "WAITING"), pipelines) if pipelines else ["No live jobs."],
         table(("QUEUE", "DEPTH"), queues) if queues else [],
         [f"Oldest waiting job: {oldest['id']}, due for {oldest['seconds']:.0f} s"] if oldest else [],
+        [_DUE] if found["protected"]["everywhere_is_due"] else [],
         table(("PERIODIC ENTRY", "EVERY", "LAST TICK"), periodic),
         [
             *(line(found) for line in loaded_plugins().hooks("monitoring", "status_line")),

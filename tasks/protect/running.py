@@ -1,0 +1,114 @@
+"""What happens around a protected task's own code: its log is kept, and so is a sending of its own id."""
+
+import inspect
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any
+
+from celery import current_task
+
+from brakeline.core import sendings
+from brakeline.core.sendings import Sending
+from brakeline.core.serialization import TAIL_CHARS
+
+
+@dataclass
+class Report:
+    """It travels from the pool to the worker's main process with the run's result."""
+
+    task_id: str
+    failing: bool = False  # whatever runs now is a failure hook or an errback
+    can_keep: bool = True
+    then: Sending | None = None
+    has_own_max_retries: bool = False  # it passed `max_retries=` to `retry`
+    log: str = ""
+    result: Any = None
+
+
+_current: ContextVar[Report | None] = ContextVar("brakeline_report", default=None)
+
+
+@contextmanager
+def reporting_to(report: Report) -> Iterator[Report]:
+    before = _current.set(report)
+    try:
+        yield report
+    finally:
+        _current.reset(before)
+
+
+class _Log(logging.Handler):
+    """It sees what the worker's own level lets through, prints included where Celery redirects them."""
+
+    _last: logging.LogRecord | None = None
+
+    def handle(self, record: logging.LogRecord) -> bool:
+        report = _current.get()
+        if report is None or record is self._last or record.name.startswith(("celery.app.", "kombu")):
+            return False
+        self._last = record  # it arrives twice where the task logger propagates
+        try:
+            line = self.format(record)
+        except Exception:  # the app's own handlers report a bad format
+            return False
+        report.log = f"{report.log}{line}\n"[-TAIL_CHARS:]
+        return True
+
+
+_log = _Log()
+_log.setFormatter(logging.Formatter("%(levelname)s %(name)s: %(message)s"))
+_LOGGERS = (logging.getLogger(), logging.getLogger("celery.task"))
+
+
+def run(trace: Any, name: str, task_id: str, *args: Any) -> Report:
+    """Celery's tracer, as the pool calls it."""
+    for logger in _LOGGERS:
+        if _log not in logger.handlers:  # late, since Celery leaves a logger that has a handler alone
+            logger.addHandler(_log)
+    with reporting_to(Report(str(task_id))) as report:
+        report.result = trace(name, task_id, *args)
+    return report
+
+
+def _in_failure_hook() -> bool:
+    frame = inspect.currentframe()
+    while frame is not None:
+        name = frame.f_code.co_name
+        if name == "handle_failure" or (name == "trace_task" and frame.f_locals.get("state") == "FAILURE"):
+            return True
+        frame = frame.f_back
+    return False
+
+
+def classified(sending: Sending) -> Sending:
+    """With `is_attempt` set by where it is sent from."""
+    report, request = _current.get(), getattr(current_task, "request", None)
+    if report is not None and sendings.job_id_of(report.task_id) == sending.job_id:
+        is_new_spelling = sending.task_id != report.task_id
+        return replace(sending, is_attempt=is_new_spelling or report.failing or _in_failure_hook())
+    # An errback that is a task of its own gets the failed task's id as its first argument.
+    if (
+        request is not None
+        and request.parent_id == sending.task_id
+        and list(request.args or ())[:1] == [sending.task_id]
+    ):
+        return replace(sending, is_attempt=True)
+    return sending
+
+
+def keep(sending: Sending) -> bool:
+    """True if it is the running job's own id, which then goes on with it once this run has settled."""
+    report = _current.get()
+    if (
+        report
+        and report.can_keep
+        and report.then is None
+        and sendings.job_id_of(report.task_id) == sending.job_id
+    ):
+        report.then = sending
+        report.has_own_max_retries = getattr(current_task, "override_max_retries", None) is not None
+        return True
+    return False

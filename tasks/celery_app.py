@@ -8,6 +8,7 @@ import kombu
 from celery import Celery
 from celery.app.log import Logging
 from celery.backends.base import DisabledBackend
+from celery.loaders.app import AppLoader
 
 from brakeline import beat_schedule, broker_url
 from brakeline.core.messages import HOUSEKEEPING_QUEUE
@@ -15,7 +16,6 @@ from brakeline.settings import Settings, require_broker, settings
 
 PRIORITIES = range(10)
 TICK = {"from_beat": True}
-FILE_TRANSPORT = "brakeline.tasks.brokers.folder_transport:Transport"
 
 
 class _Connection(kombu.Connection):
@@ -32,16 +32,23 @@ class _Logging(Logging):
         return True
 
 
+class _Loader(AppLoader):
+    def read_configuration(self, env: str = "") -> None:
+        """None: CELERY_CONFIG_MODULE is meant for the host's app."""
+
+
 class App(Celery):
     log_cls = _Logging
 
     def __init__(self, chosen: Settings) -> None:
-        super().__init__("brakeline", set_as_current=False, loader="app")
+        super().__init__("brakeline", set_as_current=False, loader=f"{__name__}:_Loader")
         self.settings = chosen
         self._url = (
             broker_url.parse(chosen.broker_url).for_kombu if chosen.broker_url else "filesystem://localhost"
         )
         self.conf.update(_configuration(chosen))
+        # For workers and publishers. Flower knows Redis only under kombu's own transport.
+        self.own_transport = _transport(chosen)
         self.amqp.Connection = _Connection
 
     def set_current(self) -> None:
@@ -49,26 +56,30 @@ class App(Celery):
 
     # Celery lets CELERY_BROKER_URL and CELERY_RESULT_BACKEND overrule an app's own configuration.
     def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
-        return self._connection(self._url, **options)
+        return super().connection_for_write(self._url, **options)
 
     connection_for_read = connection_for_write
 
-    def _get_backend(self) -> Any:
+    @cached_property
+    def backend(self) -> Any:
         return DisabledBackend(app=self)
-
-    def _load_config(self) -> Any:
-        self.loader.read_configuration = lambda *_: None  # or CELERY_CONFIG_MODULE would be read
-        return super()._load_config()
 
     @cached_property
     def Worker(self) -> Any:
         return self.subclass_with_self("brakeline.tasks.worker.main:Worker")
 
 
+def _transport(chosen: Settings) -> str:
+    if chosen.broker_url is None:
+        return "brakeline.tasks.brokers.folder_transport:Transport"
+    kind = "Sentinel" if broker_url.parse(chosen.broker_url).master_name else ""
+    return f"brakeline.tasks.brokers.redis_transport:{kind}Transport"
+
+
 def _broker(chosen: Settings) -> dict[str, Any]:
     if chosen.broker_url is None:
         folder = {"folder": str(chosen.home / "broker"), "polling_interval": 0.05}
-        return {"broker_transport": FILE_TRANSPORT, "broker_transport_options": folder}
+        return {"broker_transport": _transport(chosen), "broker_transport_options": folder}
     url = broker_url.parse(chosen.broker_url)
     timeouts = {
         "socket_timeout": 2,

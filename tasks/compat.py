@@ -5,8 +5,132 @@ so that any layer can use it.
 """
 
 import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from queue import Empty
+from typing import Any
+
+# The standard library
 
 
 def raw_environment() -> dict[bytes, bytes]:
-    """What `os.environ` holds, which is a hundred times cheaper to compare than `os.environ` itself."""
+    """What `os.environ` holds, which is a hundred times cheaper to compare, and is set with no `putenv`."""
     return os.environ._data  # type: ignore[attr-defined, no-any-return]
+
+
+def set_multiprocessing_folder(folder: str | None) -> None:
+    """Where `multiprocessing` and billiard keep temporary files. With `None`, they make a new folder."""
+    import multiprocessing
+
+    multiprocessing.current_process()._config["tempdir"] = folder  # type: ignore[attr-defined]
+
+
+def threads_of(executor: ThreadPoolExecutor) -> set[threading.Thread]:
+    """An executor does not say whether it has started a thread, and cannot wait for one with a time limit."""
+    return executor._threads  # type: ignore[return-value]
+
+
+# Django
+
+
+def is_opened(handler: Any, alias: str) -> bool:
+    """`handler[alias]` would open it, and what `handler.all` returns for a cache does not know its alias."""
+    return hasattr(handler._connections, alias)
+
+
+def connection_pools(wrapper: Any) -> dict[str, Any]:
+    """By alias. Django can close a pool but not forget one, as a fork must. Before 5.1 it has none."""
+    return getattr(wrapper, "_connection_pools", {})
+
+
+# Celery
+
+
+def default_app() -> Any:
+    """`current_app` would make an app where there is none."""
+    from celery import _state
+
+    return _state.default_app
+
+
+def set_default_app(app: Any) -> None:
+    """`Celery.set_default` cannot go back to none."""
+    from celery import _state
+
+    _state.set_default_app(app)
+
+
+class ExposesProcesses:
+    """For `prefork.TaskPool`, whose `info` gives only pids: no exit code, and nothing to wait on."""
+
+    _pool: Any
+
+    @property
+    def billiard_pool(self) -> Any:
+        return self._pool
+
+    @billiard_pool.setter
+    def billiard_pool(self, pool: Any) -> None:
+        self._pool = pool
+
+    @property
+    def processes(self) -> list[Any]:
+        return [] if self._pool is None else list(self._pool._pool)
+
+
+class HandsOverDirectly:
+    """For `AsynPool`. Gives a task to an idle process, where Celery first polls every pipe, every turn."""
+
+    def _create_write_handlers(self: Any, hub: Any) -> None:
+        super()._create_write_handlers(hub)  # type: ignore[misc]
+        enqueue, watch_pipes = self._quick_put, self.on_poll_start
+
+        def hand_over(task: Any) -> None:
+            enqueue(task)
+            if idle := self._all_inqueues - self._busy_workers - self._active_writes:
+                hub.consolidate_callback([min(idle)])
+
+        def watch_pipes_if_needed() -> None:
+            if self.outbound_buffer or hub.consolidate:
+                watch_pipes()
+
+        self._quick_put, self.on_poll_start = hand_over, watch_pipes_if_needed
+
+
+# kombu
+
+
+def callbacks_by_queue(transport: Any) -> dict[str, Any]:
+    """These get a message raw. A consumer's own callback comes after kombu has trusted its fields."""
+    return transport._callbacks  # type: ignore[no-any-return]
+
+
+class RedisReadHooks:
+    """For kombu's Redis channel, which has no hook around a read. It calls `packed_pop` and `drop`."""
+
+    def _brpop_start(self: Any, timeout: float | None = None) -> None:
+        """Ten keys a queue take longer to spell out than a task takes to hand over, so they are kept."""
+        if timeout is None:
+            timeout = getattr(self, "brpop_timeout", 1)  # kombu 5.5 has no such setting
+        if queues := tuple(self._queue_cycle.consume(len(self.active_queues))):
+            self._in_poll, self._brpop_sent_at = self.client.connection, time.monotonic()
+            self.client.connection.send_packed_command(self.packed_pop(queues, timeout or 0))
+
+    def _brpop_read(self: Any, **options: Any) -> Any:
+        """An entry that is not JSON would stop the worker."""
+        try:
+            return super()._brpop_read(**options)  # type: ignore[misc]
+        except Empty:
+            raise
+        except Exception as error:
+            self.drop("Redis", error)
+            raise Empty from None
+
+    def _receive_one(self: Any, client: Any) -> Any:
+        """So would a malformed control command."""
+        try:
+            return super()._receive_one(client)  # type: ignore[misc]
+        except Exception as error:
+            self.drop("Redis", error)
+            return None

@@ -4,12 +4,13 @@ import gc
 import importlib.util
 import os
 import sys
-import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
+
+from brakeline.tasks.compat import connection_pools, is_opened, threads_of
 
 _POOLING_BACKENDS = ("django.db.backends.postgresql.base", "django.db.backends.oracle.base")
 _CLOSE_SECONDS = 2.0  # a query that the phase gave up on may still hold asgiref's thread
@@ -31,12 +32,12 @@ def _connections() -> Iterator[tuple[Any, str]]:
     conf = sys.modules.get("django.conf")
     for module, name in (("django.db", "connections"), ("django.core.cache", "caches")):
         if conf and conf.settings.configured and (handler := getattr(sys.modules.get(module), name, None)):
-            yield from ((handler, alias) for alias in handler if hasattr(handler._connections, alias))
+            yield from ((handler, alias) for alias in handler if is_opened(handler, alias))
 
 
 def _take_pools() -> Iterator[Any]:
     for backend in filter(None, map(sys.modules.get, _POOLING_BACKENDS)):
-        pools = getattr(backend.DatabaseWrapper, "_connection_pools", {})
+        pools = connection_pools(backend.DatabaseWrapper)
         yield from map(pools.pop, list(pools))
 
 
@@ -70,8 +71,7 @@ def _end_asgirefs_thread() -> None:
     """The ORM's async calls all run in it, from an async phase or from a phase's own `asyncio.run`."""
     bridge = sys.modules["asgiref.sync"].SyncToAsync
     executor = bridge.single_thread_executor
-    threads: set[threading.Thread] = executor._threads
-    if threads:
+    if threads := threads_of(executor):
         bridge.single_thread_executor = ThreadPoolExecutor(max_workers=1)
         executor.submit(_close_connections)
         executor.shutdown(wait=False)

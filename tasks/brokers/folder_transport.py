@@ -13,7 +13,7 @@ import shutil
 import time
 from collections import Counter
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from queue import Empty
 from typing import IO, Any
@@ -22,7 +22,8 @@ from urllib.parse import quote
 from kombu.transport import virtual
 from kombu.utils.json import dumps, loads
 
-from brakeline.tasks.brokers import malformed_messages
+from brakeline.core.messages import Message
+from brakeline.tasks.brokers import BrokerChannel, Handler, envelope, malformed_messages
 
 _POLL = 0.01
 _IDLE_POLL = 0.05
@@ -53,7 +54,7 @@ class QoS(virtual.QoS):
     restore_at_shutdown = False
 
 
-class Channel(malformed_messages.DropsMalformed, virtual.Channel):
+class Channel(malformed_messages.DropsMalformed, virtual.Channel, BrokerChannel):
     supports_fanout = True
     QoS = QoS
 
@@ -70,8 +71,12 @@ class Channel(malformed_messages.DropsMalformed, virtual.Channel):
     def _folder(self, queue: str) -> Path:
         return self._root / "queues" / f"q{quote(queue, safe='')}"
 
+    def send(self, message: Message) -> None:
+        self._put(message.broker_queue, envelope.build(message))
+
     def _put(self, queue: str, payload: Any, **_: Any) -> None:
-        name = f"{_TOP - self._get_message_priority(payload)}.{time.time_ns()}.{secrets.token_hex(4)}"
+        priority = min(max(int(payload["properties"].get("priority") or 0), 0), _TOP)
+        name = f"{_TOP - priority}.{time.time_ns()}.{secrets.token_hex(4)}"
         _write(self._folder(queue) / name, dumps(payload)).close()
 
     def _waiting(self, queue: str) -> list[str]:
@@ -89,7 +94,7 @@ class Channel(malformed_messages.DropsMalformed, virtual.Channel):
 
     def _is_outranked(self, name: str) -> bool:
         """Whether another of this worker's queues has a message of a higher priority."""
-        heads = (names[-1][0] for queue in self._active_queues if (names := self._waiting(queue)))
+        heads = (names[-1][0] for queue in self.cycle.resources if (names := self._waiting(queue)))
         return any(head < name[0] for head in heads)
 
     def _get(self, queue: str) -> Any:
@@ -109,8 +114,8 @@ class Channel(malformed_messages.DropsMalformed, virtual.Channel):
                 malformed_messages.report(queue, error)
         raise Empty
 
-    def handle_in_place(self, queue: str, handle: malformed_messages.Handler, lease: int) -> bool:
-        """As on Redis. A lock on the file is the lease, and each try that began adds a newline to it."""
+    def handle_in_place(self, queue: str, handle: Handler, lease: int) -> bool:
+        """A lock on the file is the lease, and each try that began adds a newline to it."""
         any_done = False
         for name in sorted(_names(self._folder(queue)))[:100]:
             path = self._folder(queue) / name
@@ -130,7 +135,7 @@ class Channel(malformed_messages.DropsMalformed, virtual.Channel):
     def _size(self, queue: str) -> int:
         return len(_names(self._folder(queue)))
 
-    def sizes_by_priority(self, queue: str) -> dict[int, int]:
+    def depths(self, queue: str) -> dict[int, int]:
         return Counter(_TOP - int(name[0]) for name in _names(self._folder(queue)) if name[0].isdecimal())
 
     def _purge(self, queue: str) -> int:
@@ -183,10 +188,12 @@ class Transport(virtual.Transport):
     connection_errors = (*virtual.Transport.connection_errors, OSError)
 
     def register_with_event_loop(self, _connection: Any, loop: Any) -> None:
+        on_message = partial(self.on_message_ready, None)
+
         def deliver() -> None:
             with suppress(Empty):
                 for _ in range(100):  # then the loop's other work gets a turn
-                    self.cycle.get(self._deliver)
+                    self.cycle.get(on_message)
 
         loop.on_tick.add(deliver)  # as soon as a slot is free
         loop.call_repeatedly(_POLL, deliver)

@@ -1,16 +1,12 @@
 """Keeps a malformed message from stopping a worker, as it would stop a stock one."""
 
 import logging
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
+from brakeline.tasks import compat
 from brakeline.tasks.brokers import envelope
 
 log = logging.getLogger(__name__)
-
-
-# Gets a message's bytes and how many times it has been begun, and says whether it is done with it.
-Handler: TypeAlias = Callable[[bytes, int], bool]
 
 
 def report(queue: str, error: Exception) -> None:
@@ -24,21 +20,21 @@ class DropsMalformed:
 
     def basic_consume(self, queue: str, no_ack: bool, *args: Any, **options: Any) -> None:
         super().basic_consume(queue, no_ack, *args, **options)  # type: ignore[misc]
-        deliver = self.connection._callbacks[queue]
+        callbacks = compat.callbacks_by_queue(self.connection)
+        deliver = callbacks[queue]
         is_for_phases = not no_ack  # the other queue is that of remote control
 
         def guarded(raw: Any) -> None:
             try:
                 deliver(envelope.rebuild(raw, queue) if is_for_phases else raw)
             except Exception as error:
-                if is_connection_error(error, self.connection):
-                    raise
-                report(queue, error)
+                self.drop(queue, error)
 
-        self.connection._callbacks[queue] = guarded
+        callbacks[queue] = guarded
 
-
-def is_connection_error(error: Exception, transport: Any) -> bool:
-    """kombu counts a `KeyError` as one."""
-    kinds = transport.connection_errors + transport.channel_errors
-    return isinstance(error, kinds) and not isinstance(error, KeyError)
+    def drop(self, queue: str, error: Exception) -> None:
+        """Raises again if the connection is at fault and not the message. kombu counts a `KeyError` so."""
+        kinds = self.connection.connection_errors + self.connection.channel_errors
+        if isinstance(error, kinds) and not isinstance(error, KeyError):
+            raise error
+        report(queue, error)

@@ -10,8 +10,8 @@ from typing import Any
 
 from brakeline.core.messages import Message
 from brakeline.redaction import redact
-from brakeline.tasks.brokers import envelope
-from brakeline.tasks.celery_app import PRIORITIES, App, app
+from brakeline.tasks.brokers import BrokerChannel
+from brakeline.tasks.celery_app import App, app
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class _Link:
         self.failed_at: float | None = None
 
     @contextmanager
-    def open(self) -> Iterator[Any]:
+    def open(self) -> Iterator[BrokerChannel]:
         with self.lock:
             if self.app is not (current := app()):
                 self.close()
@@ -42,7 +42,8 @@ class _Link:
                 raise BrokerDown
             try:
                 if self.connection is None:
-                    self.connection = app().connection_for_write().ensure_connection(max_retries=0)
+                    connection = current.connection_for_write(transport=current.own_transport)
+                    self.connection = connection.ensure_connection(max_retries=0)
                     self.channel = self.connection.default_channel
                 yield self.channel
             except Exception as error:
@@ -80,7 +81,7 @@ def publish(messages: Iterable[Message]) -> None:
     try:
         for message in messages:
             with _link.open() as channel:
-                channel._put(message.broker_queue, envelope.build(message))
+                channel.send(message)
     except BrokerDown:
         return
 
@@ -88,19 +89,14 @@ def publish(messages: Iterable[Message]) -> None:
 @contextmanager
 def redis_client() -> Iterator[Any]:
     """In a cluster. Raises `BrokerDown`."""
-    with _link.open() as channel:
-        yield channel.client
+    with _link.open():
+        yield _link.channel.client
 
 
 def depths(broker_queue: str) -> dict[int, int]:
     """How many messages wait on a broker queue, by priority. Raises `BrokerDown`."""
     with _link.open() as channel:
-        if app().settings.embedded:
-            return dict(channel.sizes_by_priority(broker_queue))
-        with channel.conn_or_acquire() as client, client.pipeline() as pipe:
-            for priority in PRIORITIES:
-                pipe.llen(channel._q_for_pri(broker_queue, priority))
-            return dict(zip(PRIORITIES, pipe.execute(), strict=True))
+        return channel.depths(broker_queue)
 
 
 def drop_queue(broker_queue: str) -> None:

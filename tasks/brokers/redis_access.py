@@ -64,12 +64,8 @@ def _refused(connection: Any, commands: Sequence[str]) -> list[str]:
 
 
 def missing_rights(client: Any, broker_queues: Sequence[str]) -> str | None:
-    pool = client.connection_pool
-    connection = pool.get_connection()
-    try:
-        refused = _refused(connection, _needed(broker_queues, connection.db))
-    finally:
-        pool.release(connection)
+    with client.client() as single:  # the pool's `get_connection` differs between versions of redis-py
+        refused = _refused(single.connection, _needed(broker_queues, single.connection.db))
     more = f", and {len(refused) - 4} more" if len(refused) > 4 else ""
     return f"its Redis user lacks the right to {', '.join(refused[:4])}{more}" if refused else None
 

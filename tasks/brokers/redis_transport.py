@@ -1,64 +1,51 @@
-"""kombu's Redis transport, as a worker reads it. Publishers and Flower use the stock one."""
+"""kombu's Redis transport, for workers and publishers. Flower and beat use the stock one."""
 
 import hashlib
-import time
 from functools import lru_cache
-from queue import Empty
 from typing import Any
 
 from kombu.transport import redis
+from kombu.utils.json import dumps
 from redis import ResponseError
 
-from brakeline.tasks.brokers import malformed_messages
+from brakeline.core.messages import Message
+from brakeline.tasks import compat
+from brakeline.tasks.brokers import BrokerChannel, Handler, envelope, malformed_messages
 
 _BATCH = 100
 _COUNT_FOR = 86_400_000  # milliseconds
 
 
-class Channel(malformed_messages.DropsMalformed, redis.Channel):
+class Channel(malformed_messages.DropsMalformed, compat.RedisReadHooks, redis.Channel, BrokerChannel):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         # Highest first. The default, 0, keeps the queue's plain name, where an autoscaler looks for it.
         self.priority_steps: list[int] = sorted(self.priority_steps, reverse=True)
-        self._packed_pop = lru_cache(maxsize=256)(self._pack_pop)
+        self.packed_pop = lru_cache(maxsize=256)(self._pack_pop)
 
     def priority(self, level: int) -> int:
         return level
 
+    def key(self, queue: str, priority: int) -> str:
+        """As every Celery client spells it."""
+        return f"{queue}{self.sep}{priority}" if priority else queue
+
     def _pack_pop(self, queues: tuple[str, ...], timeout: float) -> Any:
-        keys = [self._q_for_pri(queue, level) for level in self.priority_steps for queue in queues]
+        keys = [self.key(queue, level) for level in self.priority_steps for queue in queues]
         return [b"".join(self.client.connection.pack_command("BRPOP", *keys, timeout))]
 
-    def _brpop_start(self, timeout: float | None = None) -> None:
-        """Ten keys a queue take longer to spell out than a task takes to hand over, so they are kept."""
-        if queues := tuple(self._queue_cycle.consume(len(self.active_queues))):
-            self._in_poll, self._brpop_sent_at = self.client.connection, time.monotonic()
-            packed = self._packed_pop(queues, (self.brpop_timeout if timeout is None else timeout) or 0)
-            self.client.connection.send_packed_command(packed)
+    def send(self, message: Message) -> None:
+        with self.conn_or_acquire() as client:
+            client.lpush(self.key(message.broker_queue, message.priority), dumps(envelope.build(message)))
 
-    def _brpop_read(self, **options: Any) -> Any:
-        try:
-            return super()._brpop_read(**options)
-        except Empty:
-            raise
-        except Exception as error:
-            if malformed_messages.is_connection_error(error, self.connection):
-                raise
-            malformed_messages.report("Redis", error)
-            raise Empty from None
+    def depths(self, queue: str) -> dict[int, int]:
+        with self.conn_or_acquire() as client, client.pipeline() as pipe:
+            for level in self.priority_steps:
+                pipe.llen(self.key(queue, level))
+            return dict(zip(self.priority_steps, pipe.execute(), strict=True))
 
-    def _receive_one(self, client: Any) -> Any:
-        try:
-            return super()._receive_one(client)
-        except Exception as error:
-            if malformed_messages.is_connection_error(error, self.connection):
-                raise
-            malformed_messages.report("Redis", error)
-            return None
-
-    def handle_in_place(self, queue: str, handle: malformed_messages.Handler, lease: int) -> bool:
-        """Offer the oldest messages to `handle`, and remove each only once it is done. True if any was."""
-        keys = [self._q_for_pri(queue, level) for level in self.priority_steps]
+    def handle_in_place(self, queue: str, handle: Handler, lease: int) -> bool:
+        keys = [self.key(queue, level) for level in self.priority_steps]
         client, any_done = self.client, False
         for key in keys if client.exists(*keys) else ():
             for raw in reversed(client.lrange(key, -_BATCH, -1)):

@@ -26,7 +26,11 @@ class Consumer(consumer.Consumer):
 
     def _tick(self) -> None:
         self.pool.fill()
-        self.hub.call_soon(self._flush_events_promise)
+        self.hub.call_soon(self._send_events)
+
+    def _send_events(self) -> None:
+        if self.event_dispatcher:
+            self.event_dispatcher.flush()
 
     def on_send_event_buffered(self) -> None:
         """Events go to Flower in batches, at each tick. Sent singly they cost more than the task does."""

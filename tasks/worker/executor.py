@@ -17,6 +17,7 @@ from brakeline.core.definition import Phase, Pipeline
 from brakeline.core.states import Outcome
 from brakeline.core.verdicts import Deferred, Failed, Verdict
 from brakeline.ledger.rows import JobRow
+from brakeline.tasks import compat
 from brakeline.tasks.worker import output_pipes, process_tree
 from brakeline.tasks.worker.capture import Capture
 from brakeline.tasks.worker.slot import Run, Slot
@@ -96,7 +97,7 @@ class Executor:
         """In one reused buffer. Through `os.environ`, the C library would keep every run's token for ever."""
         self._variable.value = f"{RUN_VARIABLE}={token}".encode()
         _putenv(self._variable)
-        os.environ._data[RUN_VARIABLE.encode()] = token.encode()  # type: ignore[attr-defined]
+        compat.raw_environment()[RUN_VARIABLE.encode()] = token.encode()
 
     def _call(self, pipeline: Pipeline, phase: Phase, job: JobRow) -> Verdict:
         try:

@@ -16,7 +16,7 @@ from typing import Any
 
 import billiard
 import kombu
-from celery import _state, signals
+from celery import signals
 from celery.apps import worker
 from celery.concurrency import get_implementation, prefork
 from celery.exceptions import SecurityWarning, WorkerLostError
@@ -27,7 +27,7 @@ from celery.worker import state
 from brakeline import settings, submission
 from brakeline.errors import BrakelineError, InvalidInput, LedgerUnavailable
 from brakeline.ledger import database, worker_registry
-from brakeline.tasks import base
+from brakeline.tasks import base, compat
 from brakeline.tasks.brokers import redis_access
 from brakeline.tasks.supervision import sidecar
 from brakeline.tasks.worker import executor
@@ -42,10 +42,6 @@ def _node_name(given: str | None) -> str:
     if given is None or given == default_nodename(None):
         return f"brakeline-{os.getpid()}@{socket.gethostname()}"
     return given
-
-
-def _process_options() -> Any:
-    return multiprocessing.current_process()._config  # type: ignore[attr-defined]
 
 
 def _is_not_about_a_lost_process(record: logging.LogRecord) -> bool:
@@ -74,15 +70,15 @@ class Worker(worker.Worker):
             describe(_node_name(hostname), slots, str_to_list(queues) or (), temporary_id)
         )
         self._shutdown_seconds = 0 if temporary_id else chosen.shutdown_seconds
-        self._hosts_default_app = _state.default_app
-        self._configure(embedded=chosen.embedded)
+        self._hosts_default_app = compat.default_app()
+        self._configure()
         options |= {"quiet": True, "without_mingle": True, "without_gossip": True, "pool_cls": Pool}
         super().__init__(
             hostname=self.worker_state.worker.name,
             queues=list(self.worker_state.worker.broker_queues),
             **options,
         )
-        _state.set_default_app(self._hosts_default_app)
+        compat.set_default_app(self._hosts_default_app)
 
     def on_before_init(self, **options: Any) -> None:
         with warnings.catch_warnings():
@@ -92,7 +88,7 @@ class Worker(worker.Worker):
                 warnings.simplefilter("ignore", SecurityWarning)
             super().on_before_init(**options)
 
-    def _configure(self, embedded: bool) -> None:
+    def _configure(self) -> None:
         billiard.set_start_method("fork", force=True)  # the pool inherits pipelines that no import would find
         if "cffi" in sys.modules:  # billiard then loads its C parser in each pool process, at 45 ms a time
             importlib.import_module("cffi.cparser")
@@ -103,17 +99,16 @@ class Worker(worker.Worker):
         signals.worker_process_init.connect(self._in_new_pool_process, weak=False)
         for broker_queue in self.worker_state.worker.broker_queues:
             self.app.amqp.queues.add(kombu.Queue(broker_queue, no_declare=True))
-        if not embedded:
-            kind = "Sentinel" if "master_name" in self.app.conf.broker_transport_options else ""
-            self.app.conf.broker_transport = f"brakeline.tasks.brokers.redis_transport:{kind}Transport"
+        self.app.conf.broker_transport = self.app.own_transport
         if self.worker_state.worker.temporary:
             self.app.conf.worker_enable_remote_control = False
 
     def _in_new_pool_process(self, **_: Any) -> None:
-        _state.set_default_app(self._hosts_default_app)
+        compat.set_default_app(self._hosts_default_app)
         signal.set_wakeup_fd(-1)
         # A daemon may start no `multiprocessing` pool. The watchdog ends what a stopped phase has started.
-        _process_options().update(daemon=False, tempdir=None)
+        multiprocessing.current_process().daemon = False
+        compat.set_multiprocessing_folder(None)
         with suppress(OSError):  # a full disk; it tries again for each message
             executor.current(self.worker_state)
         with suppress(LedgerUnavailable):
@@ -124,7 +119,7 @@ class Worker(worker.Worker):
         redis_access.check(me.broker_queues)
         self.worker_state.open_folder()
         # Or billiard makes a temporary folder, which a worker that is killed or one-shot never removes.
-        _process_options()["tempdir"] = str(self.worker_state.folder)
+        compat.set_multiprocessing_folder(str(self.worker_state.folder))
         policies = [submission.policy_of(name) for name in me.serves]  # refuses an unknown `on_end` now
         if not me.temporary:
             worker_registry.record_pipelines(policies)

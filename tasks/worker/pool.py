@@ -8,30 +8,15 @@ from typing import Any
 from celery.concurrency import asynpool, prefork
 from celery.worker import state
 
+from brakeline.tasks import compat
 from brakeline.tasks.worker import slot
 from brakeline.tasks.worker.worker_state import WorkerState
 
 _LAST_WORDS = 0.5
 
 
-class _Processes(asynpool.AsynPool):
+class _Processes(compat.HandsOverDirectly, asynpool.AsynPool):
     worker_state: WorkerState
-
-    def _create_write_handlers(self, hub: Any) -> None:
-        """Hand a task to an idle process at once. Celery first asks, every turn, which pipes take a write."""
-        super()._create_write_handlers(hub)
-        enqueue, watch_pipes = self._quick_put, self.on_poll_start  # type: ignore[has-type]
-
-        def hand_over(task: Any) -> None:
-            enqueue(task)
-            if idle := self._all_inqueues - self._busy_workers - self._active_writes:
-                hub.consolidate_callback([min(idle)])
-
-        def watch_pipes_if_needed() -> None:
-            if self.outbound_buffer or hub.consolidate:
-                watch_pipes()
-
-        self._quick_put, self.on_poll_start = hand_over, watch_pipes_if_needed
 
     def process_flush_queues(self, process: Any) -> None:
         if process.exitcode is not None:
@@ -39,20 +24,19 @@ class _Processes(asynpool.AsynPool):
         super().process_flush_queues(process)
 
 
-class Pool(prefork.TaskPool):
+class Pool(compat.ExposesProcesses, prefork.TaskPool):
     Pool = _Processes
-    _pool: Any
 
     def fill(self) -> None:
         """Start the processes that are missing after a death or a `pool_grow`.
 
         Celery looks as a process's pipe closes, often too early to find it dead, and otherwise every 5 s.
         """
-        if self._pool is None:
+        if self.billiard_pool is None:
             return
-        living = [process for process in self._pool._pool if process.exitcode is None]
-        if len(living) < max(len(self._pool._pool), self.num_processes):
-            self._pool.maintain_pool()
+        living = [process for process in self.processes if process.exitcode is None]
+        if len(living) < max(len(self.processes), self.num_processes):
+            self.maintain_pool()
 
     def _falls_idle(self) -> bool:
         """A temporary worker's caller sees its job end, and stops the worker, before Celery hears of that."""
@@ -65,14 +49,14 @@ class Pool(prefork.TaskPool):
         return False
 
     def on_stop(self) -> None:
-        if self._pool is None or (state.reserved_requests and not self._falls_idle()):
+        if self.billiard_pool is None or (state.reserved_requests and not self._falls_idle()):
             super().on_stop()
             return
         # Nothing is running, and the graceful path would spend a second or two asleep.
-        self._pool.close()
-        for process in self._pool._pool:
+        self.billiard_pool.close()
+        for process in self.processes:
             if process.exitcode is None:  # on SIGTERM, billiard sleeps for a second before it exits
                 os.kill(process.pid, signal.SIGKILL)
-        for process in self._pool._pool:
+        for process in self.processes:
             process.join(5)
-        self._pool = None
+        self.billiard_pool = None

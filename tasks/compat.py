@@ -98,6 +98,22 @@ class HandsOverDirectly:
         self._quick_put, self.on_poll_start = hand_over, watch_pipes_if_needed
 
 
+class KeepsRunningTasks:
+    """For `AsynPool`, which is flushed when the broker is lost.
+
+    Before 5.7 that forgets running tasks, so their ends go unheard and their processes count as idle.
+    """
+
+    def flush(self: Any) -> None:
+        running = {key: job for key, job in self._cache.copy().items() if job.accepted()}
+        super().flush()  # type: ignore[misc]
+        for key, job in running.items():
+            if not job.ready():
+                self._cache[key] = job
+                if job._write_to and job._write_to.exitcode is None:
+                    self._busy_workers.add(job._write_to.inqW_fd)
+
+
 # kombu
 
 

@@ -1,7 +1,8 @@
 """kombu's Redis transport, for workers and publishers. Flower and beat use the stock one."""
 
 import hashlib
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
 
 from kombu.transport import redis
@@ -33,6 +34,10 @@ class Channel(malformed_messages.DropsMalformed, compat.RedisReadHooks, redis.Ch
     def _pack_pop(self, queues: tuple[str, ...], timeout: float) -> Any:
         keys = [self.key(queue, level) for level in self.priority_steps for queue in queues]
         return [b"".join(self.client.connection.pack_command("BRPOP", *keys, timeout))]
+
+    def basic_consume(self, *args: Any, **options: Any) -> None:
+        super().basic_consume(*args, **options)
+        self.connection.resume_polling()
 
     def send(self, message: Message) -> None:
         with self.conn_or_acquire() as client:
@@ -72,10 +77,20 @@ class Channel(malformed_messages.DropsMalformed, compat.RedisReadHooks, redis.Ch
 class Transport(redis.Transport):
     Channel = Channel
 
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.resume_polling: Callable[[], None] = lambda: None
+
+    def register_with_event_loop(self, connection: Any, loop: Any) -> None:
+        """Before 5.7, kombu stops polling every channel when one closes, as after a bad control command."""
+        others = set(loop.on_tick)
+        super().register_with_event_loop(connection, loop)
+        self.resume_polling = partial(loop.on_tick.update, loop.on_tick - others)
+
 
 class SentinelChannel(Channel, redis.SentinelChannel):
     from_transport_options = redis.SentinelChannel.from_transport_options
 
 
-class SentinelTransport(redis.SentinelTransport):
+class SentinelTransport(Transport, redis.SentinelTransport):
     Channel = SentinelChannel

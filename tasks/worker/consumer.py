@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from celery.worker import consumer
+from celery.worker import consumer, state
 
 from brakeline.core import ids
 
@@ -23,6 +23,12 @@ class Consumer(consumer.Consumer):
         self.controller.worker_state.prefetch.govern(self)
         self.event_dispatcher.buffer_limit = 300  # a busy worker would fill the default many times a tick
         hub.call_repeatedly(0.1, self._tick)  # the loop also sees SIGTERM only when it wakes
+
+    def on_close(self) -> None:
+        """Before Celery 5.7, losing the broker or stopping makes the slots of running phases look free."""
+        super().on_close()
+        for request in list(state.active_requests):
+            state.task_reserved(request)
 
     def _tick(self) -> None:
         self.pool.fill()

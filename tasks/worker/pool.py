@@ -15,7 +15,7 @@ from brakeline.tasks.worker.worker_state import WorkerState
 _LAST_WORDS = 0.5
 
 
-class _Processes(compat.HandsOverDirectly, asynpool.AsynPool):
+class _Processes(compat.HandsOverDirectly, compat.KeepsRunningTasks, asynpool.AsynPool):
     worker_state: WorkerState
 
     def process_flush_queues(self, process: Any) -> None:

@@ -19,10 +19,15 @@ import pytest
 from celery.concurrency import asynpool, prefork
 from django.utils.connection import BaseConnectionHandler
 from kombu.transport import redis as kombu_redis
+from redis import Redis
 
+import brakeline
 from brakeline.core.messages import Message
 from brakeline.tasks import compat
 from brakeline.tasks.celery_app import PRIORITIES, app
+from tests.faults.checks import running, succeeds
+from tests.support.pipelines import let_go
+from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
 PRIVATE = re.compile(r"_(?!_)\w+")
@@ -183,6 +188,7 @@ def test_default_app():
         (billiard.pool.Pool._create_worker_process, ["self._pool.append("]),
         (asynpool.AsynPool.register_with_event_loop, ["._create_write_handlers(hub)", "self.on_poll_start"]),
         (billiard.pool.Pool.apply_async, ["self._quick_put("]),
+        (asynpool.AsynPool.flush, ["self._cache", "self._busy_workers", "job._write_to"]),
     ],
     ids=lambda value: getattr(value, "__qualname__", ""),
 )
@@ -196,6 +202,22 @@ def test_the_pools_write_handlers():
     sets = ["self._quick_put = ", "self.on_poll_start = ", "hub.consolidate_callback = "]
     for use in [*sets, "self._all_inqueues", "self._busy_workers", "self._active_writes"]:
         assert use in source, changed(f"{use!r} in AsynPool._create_write_handlers")
+
+
+def test_a_running_phase_keeps_its_slot_when_the_broker_is_lost(cluster):
+    cluster.configure(imports="tests.support.pipelines")
+    worker = cluster.start_worker(concurrency=2)
+    slow = running("plain", {"gate": "go"})
+    with Redis.from_url(cluster.settings["broker_url"]) as client:
+        client.client_kill_filter(_type="pubsub")
+    until(lambda: worker.logs().count("Connection to broker lost"))
+    for job in [brakeline.submit("plain", {}) for _ in range(4)]:  # none waits behind the slow one
+        assert succeeds(job) == ["ok"]
+    let_go("go")
+    assert succeeds(slow) == ["ok"]
+    for _ in range(2):  # and its slot is free again
+        running("plain", {"gate": "again"})
+    let_go("again")
 
 
 @pytest.fixture

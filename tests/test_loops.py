@@ -161,10 +161,10 @@ def test_the_wait_for_a_mirror_that_another_process_holds_ends(site, git_repos):
 
 FROZEN = """
 import os, signal
-from brakeline.tasks import one_shot
+from brakeline.tasks import temporary_worker
 
-one_shot._STOP_SECONDS = 0.2
-worker = one_shot.TemporaryWorker()
+temporary_worker._STOP_SECONDS = 0.2
+worker = temporary_worker.TemporaryWorker()
 worker.start()
 print(worker._pid)
 os.kill(worker._pid, signal.SIGSTOP)
@@ -173,7 +173,7 @@ worker.stop()
 """
 
 
-def test_a_one_shot_worker_that_ignores_its_stop_is_killed(site, python):
+def test_a_temporary_worker_that_ignores_its_stop_is_killed(site, python):
     assert not psutil.pid_exists(int(site.call([python, "-c", FROZEN]).stdout))
 
 
@@ -187,12 +187,12 @@ brakeline.run(dying)
 """
 
 
-def test_a_one_shot_worker_that_dies_is_not_replaced(site, python):
+def test_a_temporary_worker_that_dies_is_not_replaced(site, python):
     assert "the temporary worker stopped" in site.call([python, "-c", DYING], code=1).stderr
     assert len(brakeline.list_jobs(pipeline="dying")[0].receipts) == 1
 
 
-def test_a_one_shot_worker_leaves_no_temporary_folder(site, python, tmp_path_factory):
+def test_a_temporary_worker_leaves_no_temporary_folder(site, python, tmp_path_factory):
     temporary = tmp_path_factory.mktemp("temporary")
     script = "import brakeline; print(brakeline.run('three', {}).status)"
     done = site.call(

@@ -33,7 +33,7 @@ class Candidate:
             self._resender = None
             return
         if self._resender is None:
-            log.info("worker %s now surveys the backlog", self._worker.name)
+            log.debug("worker %s now surveys the backlog", self._worker.name)
             self._resender = Resender(self._depths)
         if (started := time.monotonic()) < self._survey_at:
             return

@@ -76,6 +76,8 @@ class Producer:
             if not (self._rules.enforce and messages.never_left(error)):
                 raise
             self._backend_at = time.monotonic() + _REST
+            with suppress(Exception):  # or it would think that it has subscribed
+                self._app.backend.result_consumer.cancel_for(task_id)
 
     def publish(self, producer: Any, body: Any, options: dict[str, Any]) -> tuple[bool, Any]:
         """Whether the broker is there, and what kombu returned."""

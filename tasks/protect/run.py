@@ -162,12 +162,8 @@ class Run:
             )
         if self.request.type == CHORD_UNLOCK:  # it polls for as long as its chord takes
             return Retried(outcome, text, traceback, times=None, within=self._rules.expires)
-        task = self.request.task
-        is_counted = isinstance(error, exceptions.Retry) and getattr(task, "max_retries", None) is not None
-        is_counted |= isinstance(error, exceptions.Retry) and self._report.has_own_max_retries
-        return Retried(
-            outcome, text, traceback, brakes.MOST_RETRIES if is_counted else brakes.UNCOUNTED_RETRIES
-        )
+        times = brakes.MOST_RETRIES if self._report.celery_counts else brakes.UNCOUNTED_RETRIES
+        return Retried(outcome, text, traceback, times)
 
     def _has_celery_heard(self, error: Any, then: Sending | None) -> bool:
         """Whether it has stored a failure under the id that a brake would end."""

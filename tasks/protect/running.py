@@ -1,11 +1,12 @@
 """What happens around a protected task's own code: its log is kept, and so is a sending of its own id."""
 
-import inspect
 import logging
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from types import FrameType
 from typing import Any
 
 from celery import current_task
@@ -23,7 +24,7 @@ class Report:
     failing: bool = False  # whatever runs now is a failure hook or an errback
     can_keep: bool = True
     then: Sending | None = None
-    has_own_max_retries: bool = False  # it passed `max_retries=` to `retry`
+    celery_counts: bool = False  # `then` is a retry that Celery's own `max_retries` bounds
     log: str = ""
     result: Any = None
 
@@ -73,14 +74,18 @@ def run(trace: Any, name: str, task_id: str, *args: Any) -> Report:
     return report
 
 
+def _callers() -> Iterator[tuple[str, FrameType]]:
+    """Celery says nowhere else why it is sending. Only a sending of a task's own id asks."""
+    for frame, _line in traceback.walk_stack(None):
+        if frame.f_globals.get("__name__") in ("celery.app.trace", "celery.app.task"):
+            yield frame.f_code.co_name, frame
+
+
 def _in_failure_hook() -> bool:
-    frame = inspect.currentframe()
-    while frame is not None:
-        name = frame.f_code.co_name
-        if name == "handle_failure" or (name == "trace_task" and frame.f_locals.get("state") == "FAILURE"):
-            return True
-        frame = frame.f_back
-    return False
+    return any(
+        name == "handle_failure" or (name == "trace_task" and frame.f_locals.get("state") == "FAILURE")
+        for name, frame in _callers()
+    )
 
 
 def classified(sending: Sending) -> Sending:
@@ -109,6 +114,8 @@ def keep(sending: Sending) -> bool:
         and sendings.job_id_of(report.task_id) == sending.job_id
     ):
         report.then = sending
-        report.has_own_max_retries = getattr(current_task, "override_max_retries", None) is not None
+        report.celery_counts = any(
+            name == "retry" and frame.f_locals["max_retries"] is not None for name, frame in _callers()
+        )
         return True
     return False

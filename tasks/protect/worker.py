@@ -124,7 +124,7 @@ class ProtectedWorker:
             self._surveys = {
                 queue: self._surveys.get(queue) or missing.Survey(self._rules, queue)
                 for queue in worker.broker_queues
-                if ledger.elect(f"{queue} of {self._app_key}", worker.id, steady, 3 * leader.EVERY)
+                if ledger.elect(f"{queue} of {self._app_key}", worker.id, int(steady), 3 * leader.EVERY)
             }
             for survey in self._surveys.values():
                 survey.round(connection, self._keeper.lease_seconds, steady)

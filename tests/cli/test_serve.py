@@ -119,7 +119,7 @@ def test_housekeeping_never_waits_behind_long_jobs(any_site):
     any_site.start_worker(concurrency=1)
     busy = brakeline.submit("plain", {"gate": "never"})
     until(lambda: runs(busy.id))
-    any_site.start("beat", ready="beat is ticking: sweep")
+    any_site.start("beat", ready="beat is ticking")
     until(has_ticked)
     assert busy.refresh().status == "running"
 

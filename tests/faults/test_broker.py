@@ -63,7 +63,7 @@ def test_while_redis_is_paused_or_down_submit_succeeds_and_time_limits_fire(cele
 
 DIES_BEFORE_PUBLISHING = """
 import os, brakeline
-from brakeline.tasks import publisher
+from brakeline.tasks.brokers import publisher
 publisher.publish = lambda messages: os._exit(1)
 brakeline.submit("three", {}, job_id="orphan")
 """

@@ -4,10 +4,17 @@ import pytest
 
 import brakeline
 from brakeline import ledger, submission
+from brakeline.ledger.database import reading
+from brakeline.ledger.tables import leader
 from tests.faults.checks import succeeds
 from tests.support.waiting import until
 
-LEADS = "now surveys the backlog"
+RESENT = "the broker lost 1 message"
+
+
+def has_leader():
+    with reading() as tx:
+        return tx.execute(leader.select()).first()
 
 
 def lost_job(job_id):
@@ -21,11 +28,10 @@ def lost_job(job_id):
 def test_another_worker_takes_over_from_a_leader_that_dies_or_freezes(cluster, signal):
     cluster.configure(imports="tests.support.pipelines", lease_seconds=2)
     first = cluster.start_worker("--queues=slow")  # it reads no queue of these jobs
-    first.wait_for_log(LEADS)
+    until(has_leader)
     second = cluster.start_worker()
     assert succeeds(lost_job("one")) == ["ok"]
-    until(lambda: "the broker lost 1" in first.logs())
-    assert LEADS not in second.logs()
+    assert (RESENT in first.logs(), RESENT in second.logs()) == (True, False)
     first.kill(signal)
     assert succeeds(lost_job("two")) == ["ok"]
-    assert LEADS in second.logs()
+    assert RESENT in second.logs()

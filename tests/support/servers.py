@@ -164,3 +164,46 @@ class PgBouncer(Process):
     def teardown(self):
         super().teardown()
         shutil.rmtree(self.folder)
+
+
+class RabbitMQ(Process):
+    """With an Erlang port mapper of its own, which would otherwise outlive it on a fixed port."""
+
+    def __init__(self, folder):
+        self.port, mapper, distribution = free_port(), free_port(), free_port()
+        self._mapper = Process(
+            "epmd", [program("epmd"), "-address", "127.0.0.1", "-port", str(mapper)], folder / "epmd.log"
+        )
+        (folder / "plugins").write_text("[].")
+        (folder / "rabbitmq.conf").write_text(
+            f"listeners.tcp.1 = 127.0.0.1:{self.port}\nlog.console = true\ndisk_free_limit.absolute = 1MB\n"
+        )
+        settings = {
+            "NODENAME": f"test{self.port}@localhost",
+            "DIST_PORT": distribution,
+            "CONFIG_FILE": folder / "rabbitmq.conf",
+            "ENABLED_PLUGINS_FILE": folder / "plugins",
+            "MNESIA_BASE": folder / "data",
+            "LOG_BASE": folder,
+            "SERVER_ADDITIONAL_ERL_ARGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
+            " +sbwt none +sbwtdcpu none +sbwtdio none",  # no busy waiting
+        }
+        env = os.environ | {
+            "HOME": str(folder),
+            "ERL_EPMD_PORT": str(mapper),
+            "ERL_EPMD_ADDRESS": "127.0.0.1",
+        }
+        env |= {f"RABBITMQ_{name}": str(value) for name, value in settings.items()}
+        # Not the wrapper on the PATH, which changes to the user `rabbitmq`.
+        command = ["/usr/lib/rabbitmq/bin/rabbitmq-server"]
+        super().__init__(
+            "rabbitmq", command, folder / "rabbitmq.out", "Server startup complete", cwd=folder, env=env
+        )
+        self.ready()
+
+    def new_url(self):
+        return f"amqp://127.0.0.1:{self.port}//"
+
+    def remove(self):
+        self.teardown()
+        self._mapper.teardown()

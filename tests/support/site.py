@@ -101,7 +101,7 @@ def open_site(folder, postgres=None, redis=None, **settings):
         site = Site(folder, patch)
         site.configure(home=site.home, **settings)
         if postgres is not None:
-            site.configure(database_url=postgres.new_url(), broker_url=redis.new_url())
+            site.configure(database_url=postgres.new_url(), broker_url=redis.new_url() if redis else "")
             database.migrate()
         try:
             yield site

@@ -17,6 +17,7 @@ from brakeline.core.policy import Policy
 from brakeline.ledger import worker_registry
 from brakeline.ledger.database import transaction
 from brakeline.ledger.tables import jobs
+from brakeline.pipeline.scan.routes import RepoWithScans
 from brakeline.pipeline.verify.ledger.strikes import Board
 from brakeline.web import schemas
 from tests.ledger import steps
@@ -199,7 +200,7 @@ def test_only_registered_repositories_can_be_named_and_none_can_be_registered(ap
         "repos"
     ] == ["shop"]
     assert api.get("/api/groups").json() == [{"name": "all", "repos": ["shop"]}]
-    assert api.get("/api/repos/shop").json().keys() == schemas.RepoWithScans.model_fields.keys()
+    assert api.get("/api/repos/shop").json().keys() == RepoWithScans.model_fields.keys()
 
 
 def test_an_item_is_marked_done_held_and_released(api, git_repos):

@@ -6,7 +6,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import brakeline
-from brakeline.ledger.alerts import item_page, job_page
+from brakeline.ledger.alerts import job_page
+from brakeline.pipeline.verify.ledger.strikes import item_page
 from tests.pipeline.review.driving import branch, reviewed
 from tests.pipeline.scan.samples import FETCH, TOTALS
 from tests.support.servers import program

@@ -132,7 +132,7 @@ def test_a_missing_key_file_is_named(site, ssh_url):
 _AT_A_TERMINAL = """
 import fcntl, os, sys, termios
 from brakeline import Refuse
-from brakeline.pipeline.git.mirrors import mirror
+from brakeline.pipeline.repos.mirrors import mirror
 fcntl.ioctl(0, termios.TIOCSCTTY)
 try:
     mirror(sys.argv[1], sys.argv[2] or None)

@@ -1,9 +1,10 @@
-"""10,000 jobs while workers, Redis and PostgreSQL are killed at random; then plain Celery, the same way.
+"""10,000 jobs while workers, Redis and PostgreSQL are killed at random; then Celery, protected and plain.
 
-python -m benchmarks.soak [brakeline] [celery]
+python -m benchmarks.soak [brakeline] [protected] [celery]
 """
 
 import importlib
+import os
 import random
 import sys
 import tempfile
@@ -22,6 +23,7 @@ JOBS, EACH_BUILT_IN, WORKERS, SEED = 10_000, 20, 3, 1
 FAULTS, SECONDS_A_FAULT, DOWN_SECONDS = 30, 8, 3
 QUIET_SECONDS = 150  # with no run, after which whatever has not ended is counted as lost
 WORK = "benchmarks.soak_work"
+LIVE = "SELECT count(*) FROM brakeline_jobs WHERE ended_at IS NULL"
 CODE = Path(__file__).read_text()
 
 
@@ -101,7 +103,7 @@ def on_brakeline(site, work):
             brakeline.mark_done(f"item-{number}", "soak")
 
     def is_done():
-        live = site.query("SELECT count(*) FROM brakeline_jobs WHERE ended_at IS NULL")[0][0]
+        live = site.query(LIVE)[0][0]
         return not live and all(item.hold == "gave_up" for item in brakeline.list_items(state="done"))
 
     through_faults(site, lambda n: [*BRAKELINE, "worker", "--concurrency=2"], submit, is_done)
@@ -116,16 +118,25 @@ def on_brakeline(site, work):
     return {number for (number,) in site.query(done)}, len(site.query(twice))
 
 
-def on_celery(site, work):
+def on_protected(site, work):
+    """The same app as plain Celery's, with the one line."""
+    os.environ["SOAK_PROTECTED"] = "1"
+    try:
+        return on_celery(site, importlib.reload(work), lambda: not site.query(LIVE)[0][0])
+    finally:
+        del os.environ["SOAK_PROTECTED"]
+
+
+def on_celery(site, work, is_done=lambda: False):
     site.query("CREATE TABLE results (number int)")
     command = [sys.executable, "-m", "celery", "-A", f"{WORK}:app", "worker", "-c", "2", "-n"]
-    through_faults(site, lambda n: [*command, f"plain{n}"], work.submit_to_celery, lambda: False)
+    through_faults(site, lambda n: [*command, f"plain{n}"], work.submit_to_celery, is_done)
     recorded = Counter(number for (number,) in site.query("SELECT number FROM results"))
     return set(recorded), sum(count > 1 for count in recorded.values())
 
 
 if __name__ == "__main__":
-    contenders = {"brakeline": on_brakeline, "celery": on_celery}
+    contenders = {"brakeline": on_brakeline, "protected": on_protected, "celery": on_celery}
     for name in sys.argv[1:] or contenders:
         print(name, flush=True)
         with servers() as site:

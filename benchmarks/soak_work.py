@@ -51,6 +51,8 @@ app.conf.update(
     broker_connection_max_retries=None,
     broker_transport_options={"visibility_timeout": 20, "socket_timeout": 2, "socket_connect_timeout": 2},
 )
+if "SOAK_PROTECTED" in os.environ:
+    brakeline.protect(app, everywhere=True)
 
 
 @app.task(name="step", bind=True, autoretry_for=(Exception,), max_retries=4, default_retry_delay=0.5)

@@ -63,6 +63,21 @@ REMOVALS = {
         "in waiting[:1] if hold is None]",
         "held_item_stepped_over",
     ),
+    "a task's original id": Removal(
+        "tasks/protect/running.py", "is_attempt=is_new_spelling or", "is_attempt=False and", "task_sent_again"
+    ),
+    "a task's requeue": Removal(
+        "tasks/protect/run.py",
+        "self._requeue and not isinstance(error, exceptions.Reject)",
+        "False",
+        "task_killed_process",
+    ),
+    "planned retries": Removal(
+        "brakeline/ledger/settling.py",
+        "job.retries >= min(verdict.times, brakes.MOST_RETRIES)",
+        "False",
+        "tests/protect/test_brakes.py::test_endless_retries_end_at_their_bound",
+    ),
     "lease token": Removal(
         "brakeline/ledger/settling.py",
         'jobs.c.lease == bindparam("token")',

@@ -1,6 +1,10 @@
 """Installations to test on. `site` and `any_site` are new for each test; a module shares a `module_site`."""
 
+import inspect
+import re
 import sys
+from functools import cache
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +15,30 @@ from tests.support.site import open_site
 __all__ = ["git_repo", "git_repos"]
 
 SIZES = ["embedded", "cluster"]
+_SLOW_FIXTURES = {
+    "postgres",
+    "redis",
+    "cluster",
+    "celery_setup",
+    "open_shop",
+    "served",
+    "module_site",
+    "any_module_site",
+}
+_SLOW_CALLS = re.compile(r"\.(cli|json|call|spawn|start|start_worker|run|sweep|wait)\(|\b(until|serving)\(")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        on_a_cluster = "cluster" in getattr(item, "callspec", SimpleNamespace(params={})).params.values()
+        if not (on_a_cluster or _SLOW_FIXTURES & set(item.fixturenames) or _starts_processes(item.module)):
+            item.add_marker("quick")
+
+
+@cache
+def _starts_processes(module):
+    return bool(_SLOW_CALLS.search(inspect.getsource(module)))
 
 
 @pytest.fixture(scope="session")

@@ -51,6 +51,8 @@ def test_fastapi_service(cluster, python):
 def test_django_shop(cluster, python):
     port = free_port()
     env = {"PYTHONPATH": str(EXAMPLES / "django_shop"), "DJANGO_SETTINGS_MODULE": "shop.settings"}
+    env |= {"SHOP_BROKER_URL": cluster.settings["broker_url"], "C_FORCE_ROOT": "1"}
+    cluster.spawn([python, "-m", "celery", "-A", "shop", "worker", "-c1", "--without-mingle"], env=env)
     cluster.call([python, "-m", "django", "migrate", "--run-syncdb"], env=env)
     cluster.spawn([python, "-m", "django", "runserver", "--noreload", f"127.0.0.1:{port}"], env=env)
     cluster.cli("resume", "shipping", imports="shop.pipelines", env=env)  # any command sets Django up
@@ -60,5 +62,7 @@ def test_django_shop(cluster, python):
         assert brakeline.list_jobs() == []
         job_id = shop.post("/orders", data={"item": "kettle"}).json()["job"]
     assert brakeline.get(job_id).wait(PATIENCE).result == "kettle"
+    (confirmation,) = brakeline.list_jobs(pipeline="shop.tasks.confirm")
+    assert "ordering a kettle" in confirmation.wait(PATIENCE).result
     with closing(sqlite3.connect(cluster.folder / "shop.db")) as orders:
         assert orders.execute("SELECT item, shipped FROM shop_order").fetchall() == [("kettle", 1)]

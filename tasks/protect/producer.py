@@ -93,7 +93,8 @@ class Producer:
         sending = self._sending(queue, body, options)
         if sending is None:
             return True, producer.publish(body, **options)
-        if headers["task"] in self._rules.tasks and running.keep(sending):
+        if running.can_keep(sending) and self._rules.has(headers["task"]):
+            running.keep(sending)
             return True, None
         stamp = self._store(sending)
         if stamp is None:

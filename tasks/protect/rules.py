@@ -49,7 +49,7 @@ class Rules:
         self.whole_app, self.everywhere, self.enforce = False, False, True
         self.excluded: list[Any] = []
         self.chosen: set[str] = set()
-        self.tasks: dict[str, Any] = {}  # in a worker, the protected ones
+        self.tasks: dict[str, Any] = {}  # in a worker's main process, the protected ones
         self._policies: dict[tuple[object, ...], Policy] = {}
 
     def covers(self, name: str) -> bool:
@@ -58,12 +58,12 @@ class Rules:
             fnmatchcase(name, each) for each in patterns
         )
 
+    def has(self, name: str) -> bool:
+        """Whether this process has that task's code, and protects it."""
+        return name in self.app.tasks and self.covers(name) and not has_own_strategy(self.app.tasks[name])
+
     def load_tasks(self) -> None:
-        self.tasks = {
-            name: task
-            for name, task in self.app.tasks.items()
-            if self.covers(name) and not has_own_strategy(task)
-        }
+        self.tasks = {name: task for name, task in self.app.tasks.items() if self.has(name)}
         self._policies.clear()
 
     def policy(self, name: str, queue: str) -> Policy:

@@ -104,18 +104,20 @@ def classified(sending: Sending) -> Sending:
     return sending
 
 
-def keep(sending: Sending) -> bool:
-    """True if it is the running job's own id, which then goes on with it once this run has settled."""
+def can_keep(sending: Sending) -> bool:
+    """Whether it is the running job's own id, which goes on with it once this run has settled."""
     report = _current.get()
-    if (
+    return bool(
         report
         and report.can_keep
-        and report.then is None
+        and not report.then
         and sendings.job_id_of(report.task_id) == sending.job_id
-    ):
+    )
+
+
+def keep(sending: Sending) -> None:
+    if report := _current.get():
         report.then = sending
         report.celery_counts = any(
             name == "retry" and frame.f_locals["max_retries"] is not None for name, frame in _callers()
         )
-        return True
-    return False

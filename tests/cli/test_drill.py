@@ -10,7 +10,7 @@ from tests.support.waiting import until
 
 def drilled(site):
     results = site.json("drill", "--json")
-    assert len(results) == 10
+    assert len(results) == 12
     assert all(result["engaged"] and result["job_ids"] for result in results), results
     return [brakeline.get(job_id) for result in results for job_id in result["job_ids"]]
 
@@ -21,7 +21,7 @@ def workers_of(jobs):
 
 def test_the_drill_brings_a_worker_leaves_the_board_alone_and_is_remembered(site):
     assert "Drill: never passed" in site.cli("status").stdout
-    assert workers_of(drilled(site)) == {"one"}
+    assert workers_of(drilled(site)) == {"one", "drill"}
     assert "Drill: last passed" in site.cli("status").stdout
     assert site.json("item", "list", "--json") == []
 
@@ -30,7 +30,7 @@ def test_the_drill_runs_on_the_standing_workers_beside_real_work(cluster):
     cluster.configure(alert_urls=f"json://127.0.0.1:{free_port()}")
     cluster.start_worker("--name=standing-1@test", imports="tests.support.pipelines")
     real = brakeline.submit("once", {"gate": "never"})
-    assert workers_of(drilled(cluster)) == {"standing"}
+    assert workers_of(drilled(cluster)) == {"standing", "drill"}
     assert (real.refresh().status, runs(real.id)) == ("running", [real.id])
     with reading() as tx:
         assert tx.execute(select(alerts)).all() == []
@@ -42,7 +42,7 @@ def test_the_drill_does_not_wait_for_workers_that_are_all_busy(site):
     until(lambda: runs(real.id))
     brakeline.pause("verify")
     printed = site.cli("drill", code=1).stdout
-    assert "8 of 10 brakes engaged" in printed
+    assert "10 of 12 brakes engaged" in printed
     assert "three_strikes: DID NOT ENGAGE" in printed
     assert "it is paused" in printed
     assert site.json("status", "--json")["drill"] == {"last_passed_at": None}

@@ -1,7 +1,7 @@
 import json
 import secrets
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
@@ -56,7 +56,8 @@ class Shop:
 
     def close(self):
         for app in self._apps:
-            app.backend.result_consumer.stop()
+            with suppress(AttributeError):
+                app.backend.result_consumer.stop()
             app.backend.remove_pending_result = lambda _result: None  # or each would call a stopped Redis
             app.close()
 

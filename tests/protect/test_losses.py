@@ -1,19 +1,22 @@
 """Queues are emptied, workers killed and servers stopped, beside plain producers and workers too."""
 
+import http.client
+import socket
 import time
 
+import celery
 import pytest
 from kombu.exceptions import OperationalError
 
 import brakeline
 from brakeline.api import operations
-from brakeline.ledger.database import reading
-from brakeline.ledger.tables import alerts
+from brakeline.ledger.database import reading, transaction
+from brakeline.ledger.tables import alerts, jobs
 from tests.protect.checks import errbacks, job, outcome, story
 from tests.support.link import Link
 from tests.support.pipelines import let_go, runs
 from tests.support.servers import Redis
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 QUORUM = {"task_default_queue_type": "quorum", "broker_transport_options": {"confirm_publish": True}}
 BROKERS = [("redis", {}), ("rabbitmq", {}), ("rabbitmq", QUORUM)]
@@ -82,6 +85,39 @@ def test_a_slow_queue_is_not_sent_again_and_a_missing_message_that_turns_up_runs
     let_go("go")
     until(lambda: story("stray") == ["succeeded", "error", "ok"])
     assert [len(runs(outcome(each))) for each in slow] == [1] * 20
+
+
+def test_a_message_that_keeps_going_missing_is_given_up(open_shop):
+    shop = open_shop(everywhere=True)
+    shop.send("charge", "cursed")
+    with transaction() as tx:  # as if it had been sent again five times
+        tx.execute(jobs.update().values(waits=5))
+    shop.empty_the_queue()
+    shop.start_worker()
+    assert (story("cursed")[0], runs("cursed")) == ("unconfirmed", [])
+
+
+def test_a_chord_that_never_completes_fails_in_the_end(open_shop, tmp_path):
+    shop = open_shop(conf={"result_backend": f"file://{tmp_path}", "result_chord_retry_interval": 0.05})
+    shop.start_worker()
+    charge, add = shop.app.tasks["charge"], shop.app.tasks["add"]
+    assert outcome(celery.chord([add.s(1, 2), add.s(3, 4)], add.s(), app=shop.app).delay()) == 10
+    stuck = celery.chord([charge.s("stuck", gate="never"), add.s(1)], add.s(), app=shop.app).delay()
+    until(lambda: len(brakeline.list_jobs(pipeline="celery.chord_unlock")[0].receipts) > 3)
+    with transaction() as tx:
+        tx.execute(jobs.update().values(created_at=jobs.c.created_at - 8 * 86_400))
+    assert outcome(stuck) == "MaxRetriesExceededError"
+
+
+def test_a_protected_worker_sends_alerts_by_itself(open_shop):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        shop = open_shop(ledger="sqlite")
+        shop.start_worker(alert_urls=f"json://127.0.0.1:{listener.getsockname()[1]}", alert_seconds=1)
+        shop.send("charge", "noisy", then="raise")
+        listener.settimeout(PATIENCE)
+        with listener.accept()[0] as connection, connection.makefile("rb") as request:
+            length = int(http.client.parse_headers(request.readline() and request)["content-length"])
+            assert b"Job noisy failed" in request.read(length)
 
 
 def test_a_countdown_or_a_run_that_outlasts_the_visibility_time_out_runs_once(open_shop):

@@ -11,7 +11,7 @@ from tests.support.pipelines import runs
 from tests.support.waiting import PATIENCE, until
 
 
-@pytest.mark.parametrize("pool", ["threads", "gevent", "solo"])
+@pytest.mark.parametrize("pool", ["prefork", "threads", "gevent", "solo"])
 def test_each_pool(open_shop, pool):
     shop = open_shop(everywhere=True)
     worker = shop.start_worker(f"--pool={pool}")
@@ -25,6 +25,7 @@ def test_each_pool(open_shop, pool):
         outcome(shop.send("flaky", "flaky", until=2)),
         outcome(shop.send("late", "shy", then="requeue")),
     ] == ["flaky", "shy"]
+    assert [story("flaky"), story("shy")[0]] == [["succeeded", "error", "error", "ok"], "succeeded"]
     last = shop.send("charge", "last", sleep=1)
     until(lambda: runs("last"))
     assert (worker.stop(), outcome(last), story("last")) == (0, "last", ["succeeded", "ok"])

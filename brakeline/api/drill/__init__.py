@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import chain
 
 from brakeline.api.drill.runner import DrillRunner
-from brakeline.api.drill.scenarios import SCENARIOS
+from brakeline.api.drill.scenarios import PROTECTED, SCENARIOS
 from brakeline.ledger import ticks
-from brakeline.settings import loaded_plugins
+from brakeline.settings import loaded_plugins, settings
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,9 @@ class Result:
 
 def run() -> Iterator[Result]:
     all_engaged = True
+    of_pipelines = chain(SCENARIOS, *loaded_plugins().hooks("drill", "SCENARIOS"))
     with DrillRunner() as runner:
-        for name, expected, scenario in chain(SCENARIOS, *loaded_plugins().hooks("drill", "SCENARIOS")):
+        for name, expected, scenario in (*(of_pipelines if settings().has_broker else ()), *PROTECTED):
             runner.job_ids = []
             try:
                 saw = scenario(runner)

@@ -1,6 +1,9 @@
 """Where a drill's jobs run: on the workers, or on one of its own if those are absent or busy."""
 
+import os
 import secrets
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -12,6 +15,7 @@ from brakeline.api.jobs import Job, get, poll
 from brakeline.api.running import JobRunner
 from brakeline.core.definition import Pipeline
 from brakeline.core.messages import broker_queue_for
+from brakeline.errors import NotFound
 from brakeline.ledger import queries
 from brakeline.tasks.brokers import publisher
 
@@ -24,7 +28,7 @@ class DrillRunner(JobRunner):
         super().__init__(log_level="critical")  # every job here fails, and none of that is news
         self.id, self.cleanups = secrets.token_hex(4), ExitStack()
         self.job_ids: list[str] = []
-        self._on_own_worker = False
+        self._on_own_worker = self._has_protected_worker = False
         self._waiting_since = time.monotonic()
 
     def __enter__(self) -> "DrillRunner":
@@ -44,6 +48,36 @@ class DrillRunner(JobRunner):
         # The ledger says that its message was sent, and the broker has none.
         ledger.submit(replace(new, broker_queue=broker_queue_for(pipeline.queue, new.owner)))
         return get(new.id)
+
+    def end_of_task(self, act: str) -> Job:
+        """Of one of the two tasks that the drill's own protected worker sends as it starts."""
+        if not self._has_protected_worker:
+            self._has_protected_worker = True
+            command = [
+                sys.executable,
+                "-P",
+                "-m",
+                "celery",
+                "-A",
+                "brakeline.tasks.protect.drill",
+                "worker",
+                "-c2",
+                f"-ndrill-{self.id}@%h",
+            ]
+            env = {name: value for name, value in os.environ.items() if not name.startswith("CELERY_")}
+            env |= {"DRILL_ID": self.id, "C_FORCE_ROOT": "1", "DJANGO_SETTINGS_MODULE": ""}
+            worker = subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            self.cleanups.enter_context(worker)
+            self.cleanups.callback(worker.terminate)
+        self.follow(job_id := f"drill-{self.id}-{act}")
+
+        def has_ended() -> bool:
+            with suppress(NotFound):
+                return get(job_id).ended_at is not None
+            return False
+
+        poll(has_ended, lambda: None, PATIENCE, job_id)
+        return get(job_id)
 
     def follow(self, job_id: str) -> None:
         self.job_ids.append(job_id)

@@ -53,3 +53,7 @@ SCENARIOS: list[tuple[str, str, Callable[[DrillRunner], str]]] = [
     ("lost_message", "1 ok; then succeeded", _acting(drill.usual, "succeed", lose=True)),
     ("cancel", "1 cancelled; then cancelled (requested), and its process stopped", _cancel),
 ]
+PROTECTED: list[tuple[str, str, Callable[[DrillRunner], str]]] = [
+    ("task_killed_process", f"3 crashed; {_EXHAUSTED}", lambda runner: _story(runner.end_of_task("die"))),
+    ("task_sent_again", f"3 error; {_EXHAUSTED}", lambda runner: _story(runner.end_of_task("resend"))),
+]

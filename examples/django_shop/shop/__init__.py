@@ -1,7 +1,12 @@
-"""A Django project that submits a job for each order.
+"""A Django project with a protected Celery task, and a pipeline, for each order.
 
-export DJANGO_SETTINGS_MODULE=shop.settings
+export DJANGO_SETTINGS_MODULE=shop.settings SHOP_BROKER_URL=redis://localhost/0
 python -m django migrate --run-syncdb
 python -m django runserver
-BRAKELINE_IMPORTS=shop.pipelines brakeline worker
+celery -A shop worker                               # runs the task
+BRAKELINE_IMPORTS=shop.pipelines brakeline worker   # runs the pipeline
 """
+
+from shop.celery import app
+
+__all__ = ["app"]

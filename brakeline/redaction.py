@@ -29,6 +29,8 @@ def _secrets() -> list[str]:
 
 def redact(text: str) -> str:
     """Mask each configured secret, and the password of any URL."""
+    if len(text) < _SHORTEST:
+        return text
     for secret in _secrets():
         text = text.replace(secret, MASK)
     return _URL_PASSWORD.sub(rf"\1{MASK}@", text)

@@ -65,6 +65,10 @@ class BaseSettings(pydantic_settings.BaseSettings):
 
     def secrets(self) -> list[str]:
         """The values that must reach no log or receipt."""
+        return self._secret_fields
+
+    @cached_property
+    def _secret_fields(self) -> list[str]:
         hidden = (getattr(self, name) for name, field in type(self).model_fields.items() if not field.repr)
         return [value for value in hidden if isinstance(value, str)]
 

@@ -57,7 +57,7 @@ from brakeline.ledger.protected_upkeep import (
     take_untold,
     with_messages,
 )
-from brakeline.ledger.settling import settle
+from brakeline.ledger.settling import settle, succeed_all
 from brakeline.ledger.worker_registry import disown, elect, set_paused
 
 __all__ = [
@@ -114,6 +114,7 @@ __all__ = [
     "store_sending",
     "submit",
     "submit_in",
+    "succeed_all",
     "take_unsent",
     "take_untold",
     "undo_adoption",

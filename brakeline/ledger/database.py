@@ -88,7 +88,7 @@ class _Database:
         self.engine: Engine | None = None
         self.checked = False
         self.inherited: list[object] = []
-        self._in_hand: Any = None
+        self._in_hand: list[Any] = []
 
     def current(self) -> Engine:
         found = settings()
@@ -121,7 +121,7 @@ class _Database:
         """A connection for one bare statement: the last one's, since a checkout costs more than a claim."""
         engine = self.ready()
         with self.lock:
-            pooled, self._in_hand = self._in_hand, None
+            pooled = self._in_hand.pop() if self._in_hand else None
         if pooled is not None:
             if not pooled.driver_connection.has_hung_up():
                 return pooled
@@ -137,16 +137,15 @@ class _Database:
         """Hold on to a borrowed connection, unless another thread may be waiting for it."""
         with self.lock:
             pool: Any = self.engine and self.engine.pool
-            if pooled.info["pool"] is pool and pool.checkedout() == 1:
-                self._in_hand = pooled
+            if pooled.info["pool"] is pool and pool.checkedout() <= POOL_SIZE:
+                self._in_hand.append(pooled)
                 return
         pooled.close()
 
     def put_back(self) -> None:
         with self.lock:
-            if self._in_hand is not None:
-                self._in_hand.close()
-                self._in_hand = None
+            while self._in_hand:
+                self._in_hand.pop().close()
 
     def close(self) -> None:
         with self.lock:
@@ -167,7 +166,7 @@ class _Database:
         if self.engine is not None:
             # The parent's sockets: neither used nor closed here.
             self.inherited += [self.engine.pool, self._in_hand]
-            self._in_hand = None
+            self._in_hand = []
             self.engine.dispose(close=False)
 
 

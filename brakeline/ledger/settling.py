@@ -1,6 +1,7 @@
 """The settle: close a run's receipt and move its job, if the lease still holds."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from brakeline.core.states import Outcome, Reason, Status
 from brakeline.core.verdicts import Deferred, Failed, FannedOut, Finished, Lease, Retried, Verdict
 from brakeline.ledger import endings, rows
 from brakeline.ledger.creation import NewJob, create_derived
-from brakeline.ledger.database import NOW, Transaction, transaction
+from brakeline.ledger.database import BRIEFLY, NOW, Transaction, transaction
 from brakeline.ledger.endings import Ending, Fan
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.statements import Statement
@@ -79,9 +80,19 @@ def settle(
         return settle_in(tx, lease, verdict, log_tail)
 
 
+def succeed_all(runs: Sequence[tuple[Lease, Finished, str | None]]) -> None:
+    """`settle`, with one commit, for runs that each end a job which has no parent or follow-up."""
+    _SUCCEED.run_all([_parameters(*run) for run in runs], BRIEFLY)
+
+
+def _parameters(lease: Lease, verdict: Finished, log_tail: str | None) -> dict[str, Any]:
+    return {"job": lease.job_id, "token": lease.token, "tail": serialization.tail(log_tail or None)} | vars(
+        verdict
+    )
+
+
 def _finish(lease: Lease, verdict: Finished, log_tail: str | None, lock_wait: float | None) -> Settled | None:
-    given = {"job": lease.job_id, "token": lease.token, "tail": serialization.tail(log_tail or None)}
-    given |= vars(verdict)
+    given = _parameters(lease, verdict, log_tail)
     if verdict.next_phase is not None:
         job = _ADVANCE.first(given, lock_wait)
     elif verdict.alone:

@@ -55,9 +55,18 @@ class Statement:
     def first(self, parameters: Mapping[str, Any], lock_wait: float | None = None) -> JobRow | None:
         """As a transaction of its own."""
         if not settings().embedded:
-            return self._in_one_trip(parameters, lock_wait)
+            return self._in_one_trip([parameters], lock_wait)
         with database.reading() if self._query.is_select else database.transaction() as tx:
             return self.first_in(tx, parameters)
+
+    def run_all(self, batch: Sequence[Mapping[str, Any]], lock_wait: float | None = None) -> None:
+        """For many jobs, with one commit."""
+        if not settings().embedded:
+            self._in_one_trip(batch, lock_wait)
+            return
+        with database.transaction() as tx:
+            for parameters in batch:
+                self.first_in(tx, parameters)
 
     def first_in(self, tx: Transaction, parameters: Mapping[str, Any]) -> JobRow | None:
         job = tx.execute(self._query if tx.on_postgres else self._on_sqlite, parameters).first()
@@ -78,26 +87,29 @@ class Statement:
     def _unprepared(self) -> str:
         return re.sub(r"\$(\d+)", r"%(\1)s", self._compiled[1].replace("%", "%%"))
 
-    def _execute_prepared(self, cursor: Any, prepared: set[str], values: list[Any]) -> None:
-        name, sql, _defaults, _row = self._compiled
+    def _execute_prepared(self, cursor: Any, prepared: set[str], batch: list[list[Any]]) -> None:
+        name, sql, defaults, _row = self._compiled
         prepare = "" if name in prepared else f"PREPARE {name} AS {sql.replace('%', '%%')};"
         prepared.add(name)
-        cursor.execute(f"{prepare}EXECUTE {name}({', '.join(['%s'] * len(values))})", values)
+        execute = f"EXECUTE {name}({', '.join(['%s'] * len(defaults))});"
+        cursor.execute(prepare + execute * len(batch), [value for values in batch for value in values])
 
-    def _in_one_trip(self, parameters: Mapping[str, Any], lock_wait: float | None) -> JobRow | None:
+    def _in_one_trip(self, batch: Sequence[Mapping[str, Any]], lock_wait: float | None) -> JobRow | None:
+        """The last one's row."""
         _name, _sql, defaults, row = self._compiled
-        values = [parameters.get(key, default) for key, default in defaults.items()]
+        listed = [[each.get(key, default) for key, default in defaults.items()] for each in batch]
         with database.bare_cursor(lock_wait) as (cursor, notes):
             if "prepared" not in notes:
                 notes["prepared"] = None if _is_pooled(cursor) else set()
             if notes["prepared"] is not None:
                 try:
-                    self._execute_prepared(cursor, notes["prepared"], values)
+                    self._execute_prepared(cursor, notes["prepared"], listed)
                 except cursor.connection.DatabaseError as error:
                     if error.pgcode not in (_MISSING, _EXISTS):
                         raise
                     notes["prepared"] = None  # a pooler after all. Nothing has run yet.
             if notes["prepared"] is None:
-                cursor.execute(self._unprepared, {str(at): value for at, value in enumerate(values, 1)})
+                numbered = ({str(at): value for at, value in enumerate(values, 1)} for values in listed)
+                cursor.execute(b";".join(cursor.mogrify(self._unprepared, each) for each in numbered))
             found = cursor.fetchone()
         return cast(JobRow, row._make(found)) if found else None

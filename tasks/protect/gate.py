@@ -199,13 +199,13 @@ class Gate:
 
     def _terminate(self, request: Any) -> None:
         """A cancel, as `revoke(terminate=True)` does it. A thread cannot be stopped."""
-        run = self.runs.get(request)
-        if run and self._rules.enforce and not isinstance(self._pool, thread.TaskPool | solo.TaskPool):
-            self._keeper.leases[run.lease] = lambda: None
+        if (run := self.runs.get(request)) is None or run.is_cancelled:
+            return
+        run.is_cancelled = True
+        if self._rules.enforce and not isinstance(self._pool, thread.TaskPool | solo.TaskPool):
             self._consumer.call_soon(lambda: request in self.runs and request.terminate(self._pool))
 
     def _ended(self, run: Run, frees_work: bool) -> None:
         self.runs.pop(run.request, None)
-        self._keeper.leases.pop(run.lease, None)
         if frees_work:
             self._wake()

@@ -1,14 +1,16 @@
 """A protected worker's voice in the ledger: its heartbeat and leases, and what waits out an outage."""
 
 import logging
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from brakeline import ledger
-from brakeline.core.verdicts import Lease
+from brakeline.core.verdicts import Finished, Lease
 from brakeline.errors import LedgerUnavailable, Locked
 from brakeline.ledger import worker_registry
 from brakeline.ledger.database import reading
@@ -19,6 +21,7 @@ from brakeline.settings import settings
 log = logging.getLogger(__name__)
 
 TICK = 0.5
+_BATCH_SECONDS = 0.02
 
 
 class Keeper:
@@ -29,6 +32,8 @@ class Keeper:
         self._reaper = Reaper(grace=self.lease_seconds / 2)
         self._renew_at = 0.0
         self._backlog: deque[Callable[[], None]] = deque()
+        self._successes: deque[tuple[Lease, Finished, str]] = deque()
+        self.has_successes = threading.Event()
         self.down = False  # while it is, the worker's main thread does not wait on the ledger
         self.leases: dict[Lease, Callable[[], None]] = {}  # each with what stops its run
 
@@ -36,6 +41,24 @@ class Keeper:
         """Now, or once the ledger is back."""
         if self.down or not self._try(change):
             self._backlog.append(change)
+
+    def succeed_soon(self, run: tuple[Lease, Finished, str]) -> None:
+        """Off the main thread, and with one commit for all that end within `_BATCH_SECONDS`."""
+        self._successes.append(run)
+        self.has_successes.set()
+
+    def settle_successes(self) -> None:
+        self.has_successes.wait(TICK)
+        self.has_successes.clear()
+        batch = [self._successes.popleft() for _ in range(len(self._successes))]
+        if batch and (self.down or not self._try(partial(self._succeed, batch))):
+            self._backlog += (partial(self._succeed, [run]) for run in batch)  # so that a lock holds only one
+        time.sleep(_BATCH_SECONDS if batch else 0)
+
+    def _succeed(self, batch: list[tuple[Lease, Finished, str]]) -> None:
+        ledger.succeed_all(batch)
+        for lease, *_ in batch:
+            self.leases.pop(lease, None)
 
     def _try(self, change: Callable[[], None]) -> bool:
         try:

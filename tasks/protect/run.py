@@ -61,7 +61,7 @@ class Run:
         )
         self._report = Report(str(request.id))
         self._requeue: Callable[[], None] | None = None
-        self._is_over = False
+        self._is_over = self.is_cancelled = False
         self._reject, request.on_reject = request.on_reject, self._on_reject
 
     def callbacks(self, options: dict[str, Any]) -> dict[str, Any]:
@@ -121,6 +121,7 @@ class Run:
     def _end(self, change: Callable[[], None], frees_work: bool = False) -> None:
         def record() -> None:
             change()
+            self._keeper.leases.pop(self.lease, None)
             self._ended(self, frees_work or self._rules.limited)
 
         if not self._is_over:
@@ -138,7 +139,7 @@ class Run:
             and self._requeue is None
             and (outcome == Outcome.OK or isinstance(error, exceptions.Retry))
         ):
-            self._end(partial(self._succeed, result))
+            self._succeed(result)
             return
         traceback = None if outcome in (Outcome.OK, Outcome.DEFERRED) else getattr(info, "traceback", None)
         verdict = self._verdict(error, then, outcome, text, traceback)
@@ -178,8 +179,19 @@ class Run:
 
     def _succeed(self, result: Any) -> None:
         shown = json.dumps(serialization.head(result) if isinstance(result, str) else None)
-        if ledger.settle(self.lease, Finished(shown, None, alone=True), self._report.log, BRIEFLY) is None:
-            ledger.give_up_lease(self.lease, REVOKED)
+        run = self.lease, Finished(shown, None, alone=True), self._report.log
+
+        def settle() -> None:
+            if ledger.settle(*run, BRIEFLY) is None:
+                ledger.give_up_lease(self.lease, REVOKED)
+
+        # One that may repeat is settled before it is acknowledged, or a crash in between would repeat it.
+        if self._rules.repeats or self._rules.limited or self.is_cancelled:
+            self._end(settle)
+        elif not self._is_over:
+            self._is_over = True
+            self._keeper.succeed_soon(run)
+            self._ended(self, False)
 
     def _settle(self, verdict: Failed | Retried, then: Sending | None, heard: bool) -> None:
         job = ledger.settle_task(

@@ -69,6 +69,7 @@ class ProtectedWorker:
         self._app_key = hashlib.sha256(repr(sorted(rules.tasks)).encode()).hexdigest()[:12]
         self._threads = [
             repeat("lease keeper", self._keep, min(keeper.TICK, self._keeper.lease_seconds / 8), self._done),
+            repeat("settling of successes", self._keeper.settle_successes, 0, self._done),
             repeat("dispatcher", self._dispatcher.round, 0, self._done),
         ]
         repeat("survey of the queues", self._survey, leader.EVERY, self._done)
@@ -132,10 +133,13 @@ class ProtectedWorker:
     def stop(self) -> None:
         self._done.set()
         self._dispatcher.wake.set()
+        self._keeper.has_successes.set()
         for thread in self._threads:
             thread.join(3)
         self._keeper.down = False
         self._gate.close()
+        self._keeper.has_successes.set()
+        self._keeper.settle_successes()
         self._keeper.flush(seconds=5)
         with suppress(BrakelineError):
             if not self._keeper.down:

@@ -45,8 +45,19 @@ class BaseSettings(pydantic_settings.BaseSettings):
     @classmethod
     def settings_customise_sources(cls, settings_cls: Any, *_: Any, **sources: Any) -> tuple[Any, ...]:
         # The library's own reader of `.env` would expand a `$` in a token.
-        sources["env_settings"].env_vars = {name.lower(): text for name, text in _variables().items()}
+        ours = {name.lower(): text for name, text in _variables().items() if cls.reads(name)}
+        sources["env_settings"].env_vars = ours
         return (sources["env_settings"],)
+
+    @classmethod
+    def reads(cls, variable: str) -> bool:
+        """A dict takes the variables that start with its name."""
+        return any(
+            variable.startswith(f"{PREFIX}{name.upper()}_")
+            if get_origin(field.annotation) is dict
+            else variable == PREFIX + name.upper()
+            for name, field in cls.model_fields.items()
+        )
 
     @field_validator("*", mode="wrap")
     @classmethod
@@ -146,7 +157,7 @@ def _variables() -> dict[str, str]:
     return {
         name: value.strip()
         for name, value in [*from_file.items(), *os.environ.items()]
-        if name.startswith(PREFIX) and name.isupper() and value and value.strip()
+        if name.startswith(PREFIX) and value and value.strip()
     }
 
 
@@ -167,12 +178,16 @@ def _build(kind: type[BaseSettings]) -> BaseSettings:
 
 
 def _load() -> dict[type, BaseSettings]:
-    known = [name.upper() for kind in every_kind() for name in kind.model_fields]
-    for name in (variable.removeprefix(PREFIX) for variable in _variables()):
+    known = [
+        name.upper() + "_NAME" * (get_origin(field.annotation) is dict)
+        for kind in every_kind()
+        for name, field in kind.model_fields.items()
+    ]
+    for variable in _variables():
         # Platforms add variables of their own under a service's name, so only a likely typo is named.
-        close = [] if name in known else difflib.get_close_matches(name, known, n=1, cutoff=0.8)
-        if close and not name.startswith(f"{close[0]}_"):
-            log.warning("%s%s is not a setting; did you mean %s%s?", PREFIX, name, PREFIX, close[0])
+        is_read, name = any(kind.reads(variable) for kind in every_kind()), variable.removeprefix(PREFIX)
+        if not is_read and (close := difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.8)):
+            log.warning("%s is not a setting; did you mean %s%s?", variable, PREFIX, close[0])
     found: dict[type, Any] = {kind: _build(kind) for kind in every_kind()}
     _check_servers(found[Settings])
     return found

@@ -40,6 +40,7 @@ def policy_of(name: str, follow_up: bool = True) -> Policy:
         by_hand=pipeline.by_hand,
         alert=pipeline.alert,
         typed=pipeline.payload is not None,
+        part=registry.is_part(name),
         on_end=policy_of(pipeline.on_end, follow_up=False) if follow_up and pipeline.on_end else None,
     )
 
@@ -80,7 +81,7 @@ def prepare(
             f"{name!r} is a Celery task, which only its app can send; `jobs rerun` repeats one"
         )
     require_broker()
-    if remote and registry.is_part(name):
+    if remote and (policy.part or registry.is_part(name)):
         # Their payloads are what a built-in pipeline's own phases made, so they are trusted to name paths.
         raise InvalidInput(f"{name!r} is a part of a built-in pipeline, and cannot be submitted on its own")
     if remote and policy.typed and registry.find(name) is None:

@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 import brakeline
+from brakeline import submission
 from tests.support.processes import free_port
 from tests.support.waiting import until
 
@@ -49,6 +50,10 @@ def test_a_plugin_adds_a_pipeline_a_setting_a_table_a_command_and_a_page(any_sit
     )
     assert '<a href="/disks">Disks</a>' in httpx.get(f"http://127.0.0.1:{port}/").text
 
+    (added / "brakeline_disk/monitoring.py").write_text("def gauges():\n    return 1 / 0\n")
+    site.start("web", f"--port={(port := free_port())}", ready="the dashboard is at", **has_it)
+    assert "brakeline_ledger_up 1" in httpx.get(f"http://127.0.0.1:{port}/metrics").text
+
     # A later version brings a migration.
     (added / "brakeline_disk/migrations").mkdir()
     (added / "brakeline_disk/migrations/0001_note.py").write_text(MIGRATION)
@@ -71,6 +76,10 @@ def test_a_process_serves_only_the_plugins_that_it_loads_and_reserves_no_other_n
     (worker,) = site.json("status", "--json")["workers"]
     assert {name.partition(".")[0] for name in worker["pipelines"]} == {"scan", "review", "drill", "upkeep"}
     assert site.json("submit", "review", "--wait", plugins="none") == "mine"
+    site.configure(plugins="none")
+    assert submission.policy_of("scan.fingerprint").part  # all that a server without the plugin has to go by
+    with pytest.raises(brakeline.InvalidInput, match="cannot be submitted on its own"):
+        submission.prepare("scan.fingerprint", {}, remote=True)
     assert "leaves out" in site.cli("review", "--base=main", plugins="none", code=2).stderr
     assert "takes repos, review, scan, verify, none" in site.cli("status", plugins="scna", code=2).stderr
 

@@ -1,7 +1,9 @@
 import pytest
 
 from brakeline import InvalidInput
+from brakeline.pipeline.repos.settings import repos_settings
 from brakeline.pipeline.verify.settings import verify_settings
+from brakeline.redaction import redact
 from brakeline.settings import settings
 from tests.support.processes import free_port
 
@@ -51,9 +53,18 @@ def test_what_cannot_be_meant_is_refused(parse, variables, cause):
         parse(variables)
 
 
-def test_a_misspelt_variable_is_named(parse, caplog):
-    parse({"BRAKELINE_LEASE_SECOND": "5"})
-    assert "did you mean BRAKELINE_LEASE_SECONDS" in caplog.text
+@pytest.mark.parametrize("typo", ["LEASE_SECOND", "LEASE_SECONDs", "LEASE_SECONDS_"])
+def test_a_misspelt_variable_is_named(parse, caplog, monkeypatch, typo):
+    monkeypatch.setenv(f"BRAKELINE_{typo}", "5")
+    assert parse({}).lease_seconds != 5
+    assert "did you mean BRAKELINE_LEASE_SECONDS?" in caplog.text
+
+
+def test_a_stray_variable_stops_nothing_and_a_credential_in_any_case_is_masked(parse, monkeypatch):
+    for name in ("VERIFY_ENV_FILE", "CREDENTIAL", "CREDENTIAL_acme"):
+        monkeypatch.setenv(f"BRAKELINE_{name}", f"hunter22-{name}")
+    parse({})
+    assert (repos_settings().verify_env, "hunter22" in redact("hunter22-CREDENTIAL_acme")) == ((), False)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

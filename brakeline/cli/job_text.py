@@ -5,6 +5,7 @@ import textwrap
 
 from brakeline.api.jobs import Job, Receipt
 from brakeline.cli.text import brief, when
+from brakeline.core.policy import TASK_PHASE
 from brakeline.core.states import Reason, Status
 
 _FAILED_CHILDREN = 3
@@ -64,6 +65,9 @@ def story(job: Job, advice: bool = True) -> list[str]:
         "payload": brief(json.dumps(job.payload, ensure_ascii=False), 300),
         "result": job.status == Status.SUCCEEDED and brief(json.dumps(job.result, ensure_ascii=False), 300),
     }
+    if job.phase == TASK_PHASE:  # Celery counts its retries, and they are not attempts
+        facts["pipeline"] = f"the Celery task {job.pipeline}"
+        facts["attempt"] = f"{job.attempt} (only a crash or a resent id adds one, up to {fields['cap']})"
     lines = [f"{job.id}: {job.status}" + (f" ({job.reason})" if job.reason else "")]
     lines += [f"  {name + ':':<13}{value}" for name, value in facts.items() if value]
     if job.receipts:

@@ -31,7 +31,8 @@ def _is_loaded(owner: Plugin | None) -> TypeGuard[Plugin]:
 
 def is_part(name: str) -> bool:
     """Whether it is a pipeline that only a built-in one's own code starts."""
-    return "." in name and _is_loaded(_owner(name))
+    owner = _owner(name)
+    return "." in name and owner is not None and (_is_loaded(owner) or name not in _defined)
 
 
 def add(pipeline: Pipeline, module: str) -> None:

@@ -154,13 +154,18 @@ def settle_task(
         return rows.lock(tx, job.id)
 
 
+def known_to_celery(ending: Ending) -> dict[str, Any]:
+    """The columns of a job that has ended with no run of ours to give it a result."""
+    return {"tell_at": None} | ({"data": "null"} if ending.status == Status.SUCCEEDED else {})
+
+
 def withdraw(job_id: str, token: str, ending: Ending) -> None:
     """End a job whose message Celery itself has dealt with, and so need not be told of."""
     with transaction(BRIEFLY) as tx:
         job = _find(tx, job_id)
         if job is not None and job.sending == token and job.status == Status.QUEUED:
             endings.stop(tx, job, ending)
-            _set(tx, job_id, {"tell_at": None})
+            _set(tx, job_id, known_to_celery(ending))
 
 
 def give_up_lease(lease: Lease, ending: Ending) -> None:
@@ -174,10 +179,13 @@ def give_up_lease(lease: Lease, ending: Ending) -> None:
 
 
 def mark_unpublished(job_id: str, token: str) -> None:
-    """The broker could not be reached, so no worker can have seen the message."""
+    """The broker could not be reached, so no worker can have seen the message.
+
+    It is due at once, even with a countdown: its message has that, and a worker parks it or holds it.
+    """
     waiting = (jobs.c.id == job_id, jobs.c.sending == token, rows.has_status(Status.QUEUED))
     with transaction() as tx:
-        tx.execute(update(jobs).where(*waiting).values(broker_queue=None))
+        tx.execute(update(jobs).where(*waiting).values(broker_queue=None, due_at=NOW))
 
 
 def revoke(task_ids: Collection[str]) -> None:

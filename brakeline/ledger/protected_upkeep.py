@@ -9,12 +9,16 @@ from brakeline.core.states import Reason, Status
 from brakeline.ledger import alerts, endings, rows
 from brakeline.ledger.database import NOW, reading, transaction
 from brakeline.ledger.endings import Ending
+from brakeline.ledger.protected import known_to_celery
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables import jobs, receipts
 
 _IN_FLIGHT = 2.0  # seconds for a message to go from the ledger to the broker
 _TELL_AGAIN = 60
 _QUEUED = and_(rows.LIVE, rows.has_status(Status.QUEUED), jobs.c.phase == TASK_PHASE)
+_LAST_OUTCOME = (
+    select(receipts.c.outcome).where(receipts.c.job_id == jobs.c.id).order_by(receipts.c.id.desc()).limit(1)
+).label("outcome")
 _SHOWN = jobs.c["id", "version", "pipeline", "sending", "message", "policy", "waits", "due_at"]
 
 
@@ -48,7 +52,7 @@ def longest_expected(queue: str, tasks: Collection[str], count: int) -> list[tup
 
 def with_messages(job_ids: Sequence[str]) -> Sequence[JobRow]:
     with reading() as tx:
-        return tx.execute(select(*_SHOWN).where(jobs.c.id.in_(job_ids), _QUEUED)).all()
+        return tx.execute(select(*_SHOWN, _LAST_OUTCOME).where(jobs.c.id.in_(job_ids), _QUEUED)).all()
 
 
 def _unmoved(found: Sequence[JobRow]) -> ColumnElement[bool]:
@@ -72,7 +76,9 @@ def end_missing(missing: Sequence[JobRow], queue: str, ending: Ending) -> None:
         free = select(*rows.STATE).where(_unmoved(missing)).with_for_update(skip_locked=True, key_share=True)
         ended = tx.execute(free).all()
         endings.stop_all(tx, ended, ending)
-        tx.execute(update(jobs).where(jobs.c.id.in_([job.id for job in ended])).values(tell_at=None))
+        tx.execute(
+            update(jobs).where(jobs.c.id.in_([job.id for job in ended])).values(known_to_celery(ending))
+        )
         if ended and ending.reason == Reason.UNCONFIRMED:
             alerts.record_unconfirmed(tx, queue, ended[0].id)
 
@@ -95,13 +101,12 @@ def take_untold(tasks: Collection[str]) -> Sequence[JobRow]:
     with reading() as tx:
         if not (found := tx.execute(select(jobs.c.id).where(*untold).limit(20)).scalars().all()):
             return []
-    last = select(receipts.c.outcome).where(receipts.c.job_id == jobs.c.id).order_by(receipts.c.id.desc())
     with transaction() as tx:
         taken = (
             update(jobs).where(rows.unlocked(jobs.c.id.in_(found), *untold)).values(tell_at=NOW + _TELL_AGAIN)
         )
         mine = tx.execute(taken.returning(jobs.c.id)).scalars().all()
-        told = select(*rows.STATE, jobs.c.message, last.limit(1).scalar_subquery().label("outcome"))
+        told = select(*rows.STATE, jobs.c.message, _LAST_OUTCOME)
         return tx.execute(told.where(jobs.c.id.in_(mine))).all()
 
 

@@ -66,6 +66,10 @@ class History:
 ENGINE = History(REVISION, _MIGRATIONS / "versions", lambda: tables.metadata)
 
 
+def _tables_of(plugin: plugins.Plugin) -> MetaData:
+    return plugin.hook("tables", "metadata") or MetaData()
+
+
 @cache
 def histories() -> list[History]:
     """Of every installed plugin, loaded or not: the processes that share a ledger may load different ones."""
@@ -73,7 +77,7 @@ def histories() -> list[History]:
         History(
             _revision_table(f"brakeline_revision_{name}"),
             plugin.folder / "migrations",
-            partial(plugin.hook, "tables", "metadata"),
+            partial(_tables_of, plugin),
         )
         for name, plugin in plugins.installed().items()
         if plugin.has("tables")

@@ -9,6 +9,7 @@ from sqlalchemy import Double, Update, bindparam, func, null, select, update
 
 from brakeline.core import brakes, ids, policy, serialization
 from brakeline.core.messages import Message
+from brakeline.core.policy import TASK_PHASE
 from brakeline.core.states import Outcome, Reason, Status
 from brakeline.core.verdicts import Deferred, Failed, FannedOut, Finished, Lease, Retried, Verdict
 from brakeline.ledger import endings, rows
@@ -206,4 +207,6 @@ def _fail(tx: Transaction, job: JobRow, verdict: Failed, error: str) -> None:
         return
     delay = 0.0 if verdict.by_shutdown else decision.delay
     tx.execute(_MOVE, {"job": job.id, "delay": delay, "attempt": job.attempt + 1, "waits": 0, "error": error})
-    tx.after_commit(lambda: log.warning("retrying in %.0f s: %s", delay, error, extra=fields))
+    # A Celery worker's log format shows none of the fields.
+    which = f" {job.pipeline}[{job.id}]" if job.phase == TASK_PHASE else ""
+    tx.after_commit(lambda: log.warning("retrying%s in %.0f s: %s", which, delay, error, extra=fields))

@@ -3,9 +3,9 @@
 Each change that follows from a survey checks its own condition again, so two leaders do no harm.
 """
 
-import logging
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from brakeline import ledger
 from brakeline.ledger import backlog, worker_registry
@@ -14,29 +14,34 @@ from brakeline.maintenance import rescuer
 from brakeline.maintenance.resender import Resender
 from brakeline.settings import settings
 
-log = logging.getLogger(__name__)
-
 EVERY = 2.0
 _TERM = 3 * EVERY  # seconds from a leader's death until another may take over
 
 
 class Candidate:
     def __init__(self, worker: worker_registry.Worker, depths: Callable[[str], Mapping[int, int]]) -> None:
-        self._worker, self._depths = worker, depths
-        self._resender: Resender | None = None  # while it leads
+        self._worker = worker
+        self._resender = Resender(depths)
         self._survey_at = 0.0
 
     def round(self, steady: bool, has_broker: bool) -> None:
         """`steady`: it has had the ledger for a whole lease, so a worker that seems dead is."""
         fitness = 4 * has_broker + 2 * steady + (not self._worker.temporary)
-        if not ledger.elect("survey", self._worker.id, fitness, _TERM):
-            self._resender = None
+        elect = partial(ledger.elect, "survey", self._worker.id, fitness)
+        if not elect(_TERM) or (started := time.monotonic()) < self._survey_at:
             return
-        if self._resender is None:
-            log.debug("worker %s now surveys the backlog", self._worker.name)
-            self._resender = Resender(self._depths)
-        if (started := time.monotonic()) < self._survey_at:
-            return
+        try:
+            self._survey(steady, has_broker)
+        except Exception:
+            elect(0)  # another may fare better
+            raise
+        took = time.monotonic() - started
+        if took > EVERY / 2:
+            elect(_TERM)
+        # However large the backlog, looking it over takes a small share of the time.
+        self._survey_at = time.monotonic() + min(10.0, 20 * took)
+
+    def _survey(self, steady: bool, has_broker: bool) -> None:
         with reading() as tx:
             groups, workers, paused = (
                 backlog.survey(tx),
@@ -48,5 +53,3 @@ class Candidate:
             rescuer.rescue(group, workers, proven, group.pipeline in paused)
         if has_broker:
             self._resender.resend(groups, workers)
-        # However large the backlog, looking it over takes a small share of the time.
-        self._survey_at = time.monotonic() + min(10.0, 20 * (time.monotonic() - started))

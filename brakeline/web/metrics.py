@@ -1,5 +1,6 @@
 """Prometheus metrics. All are read from the ledger, so any one server speaks for the whole cluster."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
@@ -11,6 +12,8 @@ from brakeline.api import browsing, operations, stats
 from brakeline.core.states import Status
 from brakeline.errors import LedgerUnavailable
 from brakeline.settings import loaded_plugins
+
+log = logging.getLogger(__name__)
 
 
 def _family(kind: Any, name: str, text: str, values: Mapping[Any, float] | float, labels: str = "") -> Metric:
@@ -84,7 +87,12 @@ def _installation() -> Iterator[Metric]:
     overdue = {each["name"]: each["name"] in late for each in status["periodic"]}
     yield _gauge("periodic_overdue", "1 if it has missed its round.", overdue, "entry")
     for gauges in loaded_plugins().hooks("monitoring", "gauges"):
-        yield from (_gauge(*each) for each in gauges())
+        try:
+            yield from [_gauge(*each) for each in gauges()]
+        except LedgerUnavailable:
+            raise
+        except Exception:  # the others are how a person would learn of trouble
+            log.exception("the metrics of %s are left out", gauges.__module__)
 
 
 class Cluster(Collector):

@@ -1,19 +1,35 @@
 """Publishes the messages that the ledger holds: parked, held by a pause or a limit, or to be repeated."""
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
+from celery import states
+
 from brakeline import ledger
-from brakeline.core import policy
+from brakeline.core import policy, sendings
 from brakeline.core.messages import Message
 from brakeline.core.policy import TASK_PHASE
-from brakeline.ledger import outbox
+from brakeline.core.states import Outcome, Status
+from brakeline.ledger import Ending, outbox
+from brakeline.ledger.rows import JobRow
 from brakeline.ledger.worker_registry import Worker
 from brakeline.tasks.protect import messages
 from brakeline.tasks.protect.rules import Rules
+from brakeline.tasks.protect.telling import stored_result
 
 _TICK = 0.25
+
+
+def _has_succeeded_unrecorded(app: Any, job: JobRow) -> bool:
+    """Its worker ended between the result and the settle, as one does that is stopped in an outage."""
+    if job.outcome == Outcome.CRASHED:
+        with suppress(Exception):  # it may repeat, so a backend that is down need not hold it up
+            found = stored_result(app, messages.headers_of(job.message)["id"])
+            done_at = messages.timestamp(app, found.get("date_done"))
+            return found.get("status") == states.SUCCESS and done_at >= sendings.sent_at(job.sending)
+    return False
 
 
 def _publish(app: Any, producer: Any, taken: Sequence[Message]) -> None:
@@ -22,6 +38,9 @@ def _publish(app: Any, producer: Any, taken: Sequence[Message]) -> None:
     waiting = [found[each.job_id] for each in taken if each.job_id in found]
     for position, job in enumerate(waiting):
         try:
+            if _has_succeeded_unrecorded(app, job):
+                ledger.withdraw(job.id, job.sending, Ending(Status.SUCCEEDED))
+                continue
             messages.publish(
                 app, producer, job.message, policy.load(job.policy).queue, messages.own_stamp(job)
             )
@@ -32,11 +51,13 @@ def _publish(app: Any, producer: Any, taken: Sequence[Message]) -> None:
             raise
 
 
-def send_due_of(app: Any, producer: Any, names: Collection[str]) -> None:
+def send_due_of(app: Any, producer: Any, names: Mapping[str, int]) -> None:
+    """`names` says how many of each task to expect."""
     anyone = Worker("", "", "", False, 0, {name: [TASK_PHASE] for name in names}, [])
     due = outbox.Outbox(anyone, dict.fromkeys(names, outbox.Route("", None)))
-    for name in names:
-        _publish(app, producer, due.take_from(name))
+    for name, count in names.items():
+        for _ in range(0, count, outbox.BATCH):
+            _publish(app, producer, due.take_from(name))
 
 
 def hand_back(app: Any) -> int:

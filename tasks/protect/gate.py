@@ -32,6 +32,7 @@ from brakeline.tasks.protect.run import REVOKED, Run
 log = logging.getLogger(__name__)
 
 _LOOK_AGAIN = 0.5
+_START_WITHIN = 2.0  # seconds for a pool process to say that it has started a task that it was given
 _EXPIRED = Ending(Status.FAILED, Reason.EXPIRED, "it had not started by its `expires`")
 _UNPROTECTED = Ending(Status.FAILED, Reason.UNCONFIRMED, "a worker that does not protect this task took it")
 
@@ -61,7 +62,10 @@ class Gate:
         for run in list(self.runs.values()):
             run.cut_short()
 
-    def wrap_strategies(self) -> None:
+    def connected(self) -> None:
+        for run in self.runs.copy().values():
+            run.can_requeue_until = 0
+            self._consumer.timer.call_after(_START_WITHIN, run.put_back_unless_started)
         self._consumer.update_strategies()  # they hold on to the pool's `apply_async`
         for name, strategy in self._consumer.strategies.items():
             self._consumer.strategies[name] = partial(self._on_message, strategy)
@@ -159,6 +163,8 @@ class Gate:
                 producer.refuse(self._rules.app, request.id)
             request.acknowledge()
             state.task_ready(request)
+            # That took its id from the table in which `revoke` looks, though another delivery may be running.
+            state.requests.update({each.id: each for each in self.runs.copy() if each.id == request.id})
             raise exceptions.TaskRevokedError(request.id)
         lease = Lease(str(delivery.job_id), str(delivery.job_id), delivery.lease_token)
         self.runs[request] = run = Run(request, lease, delivery.policy, self._keeper, self._ended)

@@ -4,7 +4,8 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,6 +23,17 @@ log = logging.getLogger(__name__)
 
 TICK = 0.5
 _BATCH_SECONDS = 0.02
+
+
+@contextmanager
+def giving_up_unless_down() -> Iterator[None]:
+    """A change that the ledger refuses is not tried again. The caller drops its lease, which then expires."""
+    try:
+        yield
+    except LedgerUnavailable:
+        raise
+    except Exception:
+        log.exception("a task's run could not be recorded")
 
 
 class Keeper:
@@ -56,18 +68,18 @@ class Keeper:
         time.sleep(_BATCH_SECONDS if batch else 0)
 
     def _succeed(self, batch: list[tuple[Lease, Finished, str]]) -> None:
-        ledger.succeed_all(batch)
+        with giving_up_unless_down():
+            ledger.succeed_all(batch)
         for lease, *_ in batch:
             self.leases.pop(lease, None)
 
     def _try(self, change: Callable[[], None]) -> bool:
         try:
-            change()
+            with giving_up_unless_down():
+                change()
         except LedgerUnavailable as error:
             self.down |= not isinstance(error, Locked)
             return False
-        except Exception:  # its lease then expires
-            log.exception("a task's run could not be recorded")
         return True
 
     def reads(self, queues: list[str]) -> None:
@@ -100,6 +112,10 @@ class Keeper:
                 running[lease]()
         if self.connectivity.steady:
             self._reaper.reap()
+
+    @property
+    def unrecorded(self) -> int:
+        return len(self._backlog)
 
     def flush(self, seconds: float) -> None:
         until = time.monotonic() + seconds

@@ -32,6 +32,7 @@ UNSTORED, UNSTORED_ATTEMPT = "?", "+"
 _STAMP = re.compile(r"([\w?+]{1,32}):([0-9a-f]{1,12}-[0-9a-f]{16}):(.{1,300})")
 _DELAY = re.compile(r"^([01]\.){28}")  # how Celery spells a countdown for RabbitMQ's quorum queues
 _PROPERTIES = ("correlation_id", "reply_to", "priority", "delivery_mode")
+_REFUSALS = {"ResponseError", "BusyLoadingError"}  # redis-py's, which need not be installed
 _UNREACHABLE = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENOENT)
 
 
@@ -169,9 +170,14 @@ def own_stamp(job: Any) -> Stamp:
     return Stamp(facts.ledger_id(), job.sending, job.id)
 
 
-def never_left(error: BaseException | None) -> bool:
-    """Whether no connection could be made. After any other error, the broker may have the message."""
-    while error is not None:
+def never_left(error: BaseException | None, callers: BaseException | None = None) -> bool:
+    """Whether no connection could be made, or Redis refused. After any other error it may have the message.
+
+    `callers` is the exception that the sender was handling, which says nothing of this message.
+    """
+    while error is not None and error is not callers:
+        if _REFUSALS & {kind.__name__ for kind in type(error).__mro__}:
+            return True
         if isinstance(error, socket.gaierror) or getattr(error, "errno", None) in _UNREACHABLE:
             return True
         if re.search(r"connecting to|No master found", str(error)):  # redis-py keeps only the text

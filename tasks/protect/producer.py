@@ -1,7 +1,9 @@
 """Sending: store the message, stamp it, publish it. Either server may be down."""
 
 import logging
+import sys
 import time
+from collections import Counter
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -53,7 +55,7 @@ class Producer:
     def __init__(self, rules: Rules) -> None:
         self._rules, self._app = rules, rules.app
         self._ledger_at = self._backend_at = 0.0
-        self._unsent: set[str] = set()  # the tasks that this process has failed to publish
+        self._unsent: Counter[str] = Counter()  # the tasks that this process has failed to publish
 
     def hook_in(self) -> None:
         amqp, backend = self._app.amqp, self._app.backend  # each thread has a backend of its own
@@ -63,17 +65,19 @@ class Producer:
             backend.on_task_call = partial(self._subscribe, backend.on_task_call)
 
     def _send(self, plain: Any, producer: Any, name: str, *args: Any, **options: Any) -> Any:
-        is_covered = self._rules.covers(name) and not self._app.conf.task_always_eager
+        is_ours = self._rules.has(name) if name in self._app.tasks else self._rules.covers(name)
+        is_covered = is_ours and not self._app.conf.task_always_eager
         return plain(_Intercepting(producer, self) if is_covered else producer, name, *args, **options)
 
     def _subscribe(self, plain: Any, producer: Any, task_id: str) -> None:
         """The backend is often the broker's server. Whoever waits for the result subscribes again."""
         if time.monotonic() < self._backend_at:
             return
+        callers = sys.exc_info()[1]
         try:
             plain(producer, task_id)
         except Exception as error:
-            if not (self._rules.enforce and messages.never_left(error)):
+            if not (self._rules.enforce and messages.never_left(error, callers)):
                 raise
             self._backend_at = time.monotonic() + _REST
             with suppress(Exception):  # or it would think that it has subscribed
@@ -100,12 +104,13 @@ class Producer:
         if stamp is None:
             refuse(self._app, sending.task_id)
             return True, None
+        callers = sys.exc_info()[1]
         try:
             published = producer.publish(
                 body, **options | {"headers": headers | {messages.HEADER: str(stamp)}}
             )
         except Exception as error:
-            if not self._will_be_sent_later(sending, stamp, error):
+            if not self._will_be_sent_later(sending, stamp, error, messages.never_left(error, callers)):
                 raise
             log.warning(
                 "the broker is unreachable, so %s waits in the ledger: %s", stamp.job_id, redact(str(error))
@@ -140,14 +145,14 @@ class Producer:
         unstored = messages.UNSTORED_ATTEMPT if sending.is_attempt else messages.UNSTORED
         return Stamp(unstored, sending.token, sending.job_id)
 
-    def _will_be_sent_later(self, sending: Sending, stamp: Stamp, error: Exception) -> bool:
+    def _will_be_sent_later(self, sending: Sending, stamp: Stamp, error: Exception, never_left: bool) -> bool:
         if stamp.ledger in (messages.UNSTORED, messages.UNSTORED_ATTEMPT):
             return False
         is_outage = isinstance(error, OperationalError) and sending.policy.everywhere
         with suppress(BrakelineError):
-            if self._rules.enforce and (is_outage or messages.never_left(error)):
+            if self._rules.enforce and (is_outage or never_left):
                 ledger.mark_unpublished(stamp.job_id, stamp.token)
-                self._unsent.add(sending.policy.pipeline)
+                self._unsent[sending.policy.pipeline] += 1
                 return True
             # Its caller gets the error, and may send it again. So we must not, though it runs if it arrived.
             why = redact(f"publishing it raised {type(error).__name__}: {error}")
@@ -156,9 +161,9 @@ class Producer:
 
     def _send_unsent(self, producer: Any) -> None:
         """Protected workers send them too, but early in a roll-out there is none."""
-        names, self._unsent = self._unsent, set()
+        names, self._unsent = self._unsent, Counter()
         try:
             dispatcher.send_due_of(self._app, producer, names)
         except Exception as error:
-            self._unsent |= names
+            self._unsent += names
             log.warning("tasks still wait in the ledger: %s", redact(str(error)))

@@ -2,6 +2,8 @@
 
 import json
 import logging
+import math
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -18,7 +20,7 @@ from brakeline.core.verdicts import Failed, Finished, Lease, Retried
 from brakeline.ledger import Ending
 from brakeline.ledger.database import BRIEFLY
 from brakeline.tasks.protect import messages
-from brakeline.tasks.protect.keeper import Keeper
+from brakeline.tasks.protect.keeper import Keeper, giving_up_unless_down
 from brakeline.tasks.protect.rules import CHORD_UNLOCK
 from brakeline.tasks.protect.running import Report, reporting_to
 
@@ -62,6 +64,10 @@ class Run:
         self._report = Report(str(request.id))
         self._requeue: Callable[[], None] | None = None
         self._is_over = self.is_cancelled = False
+        # After that, the broker may have delivered it again, and the copy have been dropped as stale.
+        self.can_requeue_until = request.delivery.received_at + getattr(
+            request.message.channel, "visibility_timeout", math.inf
+        )
         self._reject, request.on_reject = request.on_reject, self._on_reject
 
     def callbacks(self, options: dict[str, Any]) -> dict[str, Any]:
@@ -80,6 +86,7 @@ class Run:
             self._reject(logger, errors, requeue)
 
     def _returned(self, celerys: Any, result: Any) -> None:
+        is_killed = isinstance(result, tuple)  # what gevent's pool says of a greenlet that it has killed
         if isinstance(result, Report):
             self._report, result = result, result.result
         failed, value, _ = result if isinstance(result, tuple) else (True, result, None)
@@ -88,7 +95,10 @@ class Run:
             with reporting_to(self._report):
                 celerys(result)
         finally:
-            self._finish(value if failed else None, None if failed else value)
+            if is_killed:
+                self._finish(exceptions.Terminated("its worker cancelled it"))
+            else:
+                self._finish(value if failed else None, None if failed else value)
 
     def _raised(self, celerys: Any, info: Any) -> None:
         self._report.failing = True
@@ -116,11 +126,22 @@ class Run:
         self._end(partial(ledger.give_up_lease, self.lease, REVOKED))
 
     def cut_short(self) -> None:
-        self._finish(exceptions.Terminated("its worker was shutting down"))
+        if not self.put_back_unless_started():
+            self._finish(exceptions.Terminated("its worker was shutting down"))
 
-    def _end(self, change: Callable[[], None], frees_work: bool = False) -> None:
+    def put_back_unless_started(self) -> bool:
+        """A pool drops the tasks that it has not started, and calls nobody."""
+        if self.request.time_start is not None:
+            return False
+        verdict = Retried(Outcome.DEFERRED, "the pool dropped it unstarted", None, brakes.UNCOUNTED_RETRIES)
+        settle = partial(ledger.settle_task, self.lease, verdict, None, requeued=not self._rules.enforce)
+        self._end(settle, frees_work=True)
+        return True
+
+    def _end(self, change: Callable[[], object], frees_work: bool = False) -> None:
         def record() -> None:
-            change()
+            with giving_up_unless_down():
+                change()
             self._keeper.leases.pop(self.lease, None)
             self._ended(self, frees_work or self._rules.limited)
 
@@ -194,8 +215,10 @@ class Run:
             self._ended(self, False)
 
     def _settle(self, verdict: Failed | Retried, then: Sending | None, heard: bool) -> None:
+        can_requeue = time.monotonic() < self.can_requeue_until or not self._rules.enforce
+        requeued = bool(self._requeue) and can_requeue
         job = ledger.settle_task(
-            self.lease, verdict, self._report.log, then=then, requeued=bool(self._requeue), heard=heard
+            self.lease, verdict, self._report.log, then=then, requeued=requeued, heard=heard
         )
         if job is None:
             ledger.give_up_lease(self.lease, REVOKED)
@@ -204,7 +227,7 @@ class Run:
                 log.warning("with enforce=True, %s would end here (%s): %s", job.id, job.reason, job.error)
             self._go_on_as_celery_would()
         elif self._requeue:
-            is_ledgers = job is not None and job.broker_queue is None  # it has ended, or waits out a backoff
+            is_ledgers = job is not None and job.broker_queue is None  # it has ended, or the ledger sends it
             (self._acknowledge if is_ledgers else self._requeue)()
 
     def _go_on_as_celery_would(self) -> None:

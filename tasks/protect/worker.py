@@ -75,7 +75,7 @@ class ProtectedWorker:
         repeat("survey of the queues", self._survey, leader.EVERY, self._done)
         repeat("reporting of endings to Celery", lambda: telling.tell_all(rules), keeper.TICK, self._done)
         repeat("upkeep", upkeep.Upkeep(self._keeper).round, 1, self._done)
-        log.info("Brakeline protects %d tasks", len(rules.tasks))
+        log.info("Brakeline %s %d tasks", "protects" if rules.enforce else "watches", len(rules.tasks))
 
     def _first_round(self) -> None:
         """An outage may pass, but tables that are missing will not appear by themselves."""
@@ -87,7 +87,7 @@ class ProtectedWorker:
             log.warning("starting without the ledger: %s", error)
 
     def connected(self) -> None:
-        self._gate.wrap_strategies()
+        self._gate.connected()
 
     def _queues(self) -> list[str]:
         reading = self._consumer.task_consumer  # none while the broker is down
@@ -141,6 +141,8 @@ class ProtectedWorker:
         self._keeper.has_successes.set()
         self._keeper.settle_successes()
         self._keeper.flush(seconds=5)
+        if count := self._keeper.unrecorded:
+            log.warning("stopping without the ledger, so %d run(s) will show as crashed", count)
         with suppress(BrakelineError):
             if not self._keeper.down:
                 worker_registry.retire(self._keeper.worker.id)

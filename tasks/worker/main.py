@@ -118,7 +118,7 @@ class Worker(worker.Worker):
         me = self.worker_state.worker
         redis_access.check(me.broker_queues)
         self.worker_state.open_folder()
-        # Or billiard makes a temporary folder, which a worker that is killed or one-shot never removes.
+        # Or billiard makes a temporary folder, which a worker that is killed or temporary never removes.
         compat.set_multiprocessing_folder(str(self.worker_state.folder))
         policies = [submission.policy_of(name) for name in me.serves]  # refuses an unknown `on_end` now
         if not me.temporary:

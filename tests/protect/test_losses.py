@@ -67,6 +67,10 @@ def test_what_a_plain_worker_may_have_run_is_never_sent_again(open_shop):
     ] * 5 + [0]
     with reading() as tx:
         assert [each.kind for each in tx.execute(alerts.select())].count("unconfirmed") == 1
+    assert (job("done").result, "done: succeeded" in shop.site.cli("jobs", "show", "done").stdout) == (
+        None,
+        True,
+    )
     assert "these workers are not protected" in shop.site.cli("status").stdout
     assert plain.stop() == 0
 

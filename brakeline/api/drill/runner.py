@@ -19,7 +19,7 @@ from brakeline.errors import NotFound
 from brakeline.ledger import queries
 from brakeline.tasks.brokers import publisher
 
-PATIENCE = 30.0  # for one brake. A working one takes a few seconds.
+TIMEOUT = 30.0  # for one brake. A working one takes a few seconds.
 _BUSY_AFTER = 3.0
 
 
@@ -76,7 +76,7 @@ class DrillRunner(JobRunner):
                 return get(job_id).ended_at is not None
             return False
 
-        poll(has_ended, lambda: None, PATIENCE, job_id)
+        poll(has_ended, lambda: None, TIMEOUT, job_id)
         return get(job_id)
 
     def follow(self, job_id: str) -> None:
@@ -84,10 +84,10 @@ class DrillRunner(JobRunner):
         self._waiting_since = time.monotonic()
 
     def end_of(self, job_id: str) -> Job:
-        self.wait_for([job_id], PATIENCE, lambda: self._step_in_if_busy(job_id))
+        self.wait_for([job_id], TIMEOUT, lambda: self._step_in_if_busy(job_id))
         return get(job_id)
 
-    def wait_until(self, job_id: str, condition: Callable[[], bool], timeout: float = PATIENCE) -> None:
+    def wait_until(self, job_id: str, condition: Callable[[], bool], timeout: float = TIMEOUT) -> None:
         poll(condition, lambda: self._step_in_if_busy(job_id), timeout, job_id)
 
     def _step_in_if_busy(self, job_id: str) -> None:

@@ -8,6 +8,7 @@ import typer
 import brakeline
 from brakeline.cli import text
 from brakeline.cli.text import AsJson
+from brakeline.core.policy import TASK_PHASE
 
 jobs = typer.Typer(help="List, inspect, cancel, retry and rerun jobs.", no_args_is_help=True)
 
@@ -41,14 +42,15 @@ def list_jobs(
             job.id,
             job.status,
             job.reason,
-            job.phase,
+            job.pipeline,
+            None if job.phase == TASK_PHASE else job.phase,
             job.attempt,
             text.when(job.created_at),
             text.brief(job.error, 60),
         )
         for job in found
     ]
-    header = ("ID", "STATUS", "REASON", "PHASE", "ATTEMPT", "SUBMITTED", "ERROR")
+    header = ("ID", "STATUS", "REASON", "PIPELINE", "PHASE", "ATTEMPT", "SUBMITTED", "ERROR")
     text.show(*(text.table(header, rows) if rows else ["No jobs."]))
 
 

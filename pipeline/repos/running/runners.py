@@ -104,7 +104,7 @@ class Runner:
         `echo` gets the newest output a few times a second, and is spared the bulk of a flood.
         """
         started = time.monotonic()
-        warden = subprocess.Popen(
+        supervisor = subprocess.Popen(
             [*_SUBREAPER, *self._wrapper, "/bin/sh", "-c", command],
             cwd=self.checkout / folder,
             env=self._variables,
@@ -113,27 +113,29 @@ class Runner:
             stderr=subprocess.PIPE if capture else subprocess.STDOUT,
             start_new_session=True,
         )
-        with warden, _Output(warden, capture, echo, look_for) as output:
+        with supervisor, _Output(supervisor, capture, echo, look_for) as output:
             try:
-                while warden.poll() is None and (left := started + timeout - time.monotonic()) > 0:
+                while supervisor.poll() is None and (left := started + timeout - time.monotonic()) > 0:
                     output.read(min(left, _LOOK))
-                code = warden.poll()
+                code = supervisor.poll()
             finally:
-                _end(warden)
+                _end(supervisor)
                 output.finish()
         code = 128 - code if code is not None and code < 0 else code
         return Ran(code, time.monotonic() - started, output.text, output.stdout, output.found)
 
 
-def _end(warden: subprocess.Popen[bytes]) -> None:
-    assert warden.stdin is not None
-    warden.stdin.close()
+def _end(supervisor: subprocess.Popen[bytes]) -> None:
+    assert supervisor.stdin is not None
+    supervisor.stdin.close()
     with suppress(subprocess.TimeoutExpired):
-        warden.wait(_LAST_CALL)
-    if warden.returncode is None or warden.returncode < 0:  # the command stopped or killed its warden
+        supervisor.wait(_LAST_CALL)
+    if (
+        supervisor.returncode is None or supervisor.returncode < 0
+    ):  # the command stopped or killed its supervisor
         for pid in psutil.pids():
             with suppress(OSError):
-                if pid and os.getsid(pid) == warden.pid:
+                if pid and os.getsid(pid) == supervisor.pid:
                     os.kill(pid, signal.SIGKILL)
 
 
@@ -157,7 +159,7 @@ class _Output(selectors.PollSelector):
         self.found = False
 
     def read(self, wait: float) -> None:
-        if not self.get_map():  # the pipes close when the warden exits
+        if not self.get_map():  # the pipes close when the supervisor exits
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(wait)
             return

@@ -92,7 +92,7 @@ def test_no_process_outlives_its_command(name, checkout, ending):
     until(lambda: not alive(marker), timeout=10)
 
 
-def test_a_command_that_kills_its_warden_is_still_ended(checkout):
+def test_a_command_that_kills_its_supervisor_is_still_ended(checkout):
     marker = new_marker()
     assert run("local", checkout, f"sleep {marker} & kill -9 $PPID; wait").exit_code == 137
     until(lambda: not alive(marker), timeout=10)

@@ -9,13 +9,18 @@ if TYPE_CHECKING:
     from brakeline.api.jobs import Receipt as Receipt
     from brakeline.api.jobs import get as get
     from brakeline.api.jobs import list_jobs as list_jobs
+    from brakeline.api.operations import lift as lift
     from brakeline.api.operations import pause as pause
     from brakeline.api.operations import resume as resume
     from brakeline.api.running import run as run
     from brakeline.api.submitting import asubmit as asubmit
     from brakeline.api.submitting import submit as submit
+    from brakeline.api.triage import act_on_jobs as act_on_jobs
+    from brakeline.api.triage import list_failures as list_failures
     from brakeline.core.context import Context as Context
     from brakeline.core.definition import Pipeline as Pipeline
+    from brakeline.core.failures import Outage as Outage
+    from brakeline.core.failures import Retry as Retry
     from brakeline.core.signals import FanOut as FanOut
     from brakeline.core.signals import Later as Later
     from brakeline.core.states import Outcome as Outcome
@@ -25,6 +30,7 @@ if TYPE_CHECKING:
     from brakeline.errors import InvalidInput as InvalidInput
     from brakeline.errors import LedgerUnavailable as LedgerUnavailable
     from brakeline.errors import NotFound as NotFound
+    from brakeline.errors import OutOfTime as OutOfTime
     from brakeline.errors import Refuse as Refuse
     from brakeline.errors import Stopped as Stopped
     from brakeline.pipeline.repos.api import add_repo as add_repo
@@ -47,15 +53,17 @@ if TYPE_CHECKING:
 # Imported on first use, so that `import brakeline` loads neither Celery nor SQLAlchemy.
 _EXPORTS = {
     "api.jobs": "Job Receipt get list_jobs",
-    "api.operations": "pause resume",
+    "api.operations": "lift pause resume",
     "api.running": "run",
+    "api.triage": "act_on_jobs list_failures",
     "api.submitting": "asubmit submit",
     "core.context": "Context",
     "core.definition": "Pipeline",
+    "core.failures": "Outage Retry",
     "core.signals": "FanOut Later",
     "core.states": "Outcome Reason Status",
     "tasks.protect.protection": "Task protect",
-    "errors": "BrakelineError InvalidInput LedgerUnavailable NotFound Refuse Stopped",
+    "errors": "BrakelineError InvalidInput LedgerUnavailable NotFound OutOfTime Refuse Stopped",
 }
 
 

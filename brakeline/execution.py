@@ -9,13 +9,13 @@ import traceback
 from typing import Any
 
 from brakeline import submission
-from brakeline.core import django_support, payloads, policy, serialization
+from brakeline.core import django_support, lineage, payloads, policy, serialization
 from brakeline.core.context import Context
 from brakeline.core.definition import Phase, Pipeline
 from brakeline.core.messages import broker_queue_for
 from brakeline.core.signals import FanOut, Later
 from brakeline.core.states import Outcome
-from brakeline.core.verdicts import Child, Deferred, Failed, FannedOut, Finished, Verdict
+from brakeline.core.verdicts import Child, Deferred, Failed, FannedOut, Finished, Retried, Verdict
 from brakeline.errors import InvalidInput, LedgerUnavailable, OutOfTime, Refuse
 from brakeline.ledger import queries
 from brakeline.ledger.rows import JobRow
@@ -50,7 +50,7 @@ def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context) -> Ve
     else:
         data = json.loads(job.data)
     next_phase = pipeline.phase_after(phase.name)
-    with django_support.own_connections():
+    with django_support.own_connections(), lineage.running(job):
         result = phase.function(ctx, data)
         if inspect.iscoroutine(result):
             result = asyncio.run(result)
@@ -138,11 +138,26 @@ def _cause(error: BaseException) -> BaseException:
     return causes[0] if len(set(map(_outcome, causes))) == 1 else error
 
 
-def classify(raised: BaseException, phase: Phase) -> Verdict:
+def _leaves(error: BaseException) -> list[BaseException]:
+    if not isinstance(error, BaseExceptionGroup):
+        return [error]
+    return [leaf for each in error.exceptions for leaf in _leaves(each)]
+
+
+def classify(raised: BaseException, phase: Phase, retries: int = 0) -> Verdict:
     if isinstance(raised, MemoryError):
         _free_locals(raised)
     error = _cause(raised)
     outcome = _outcome(error)
     if outcome == Outcome.DEFERRED:
         return Deferred(error.seconds if isinstance(error, Later) else 1, phase.max_waits, _describe(error))
+    # A task group's errors are declared only if each one is.
+    if (
+        outcome == Outcome.ERROR
+        and (retry := phase.retry)
+        and all(isinstance(each, retry.on) for each in _leaves(raised))
+    ):
+        return Retried(
+            outcome, _describe(error), trace(raised), retry.times, retry.within, retry.delay(error, retries)
+        )
     return Failed(outcome, _describe(error), trace(raised))

@@ -111,6 +111,7 @@ class Settings(BaseSettings):
     alert_seconds: Count = 15
     retention_days: Count = 90
     task_retention_hours: Count = 24
+    max_generations: Whole = 0  # none
 
     # Caches key on one reading of the settings, which includes the plugins'.
     __hash__ = object.__hash__

@@ -4,7 +4,7 @@ import time
 from datetime import datetime
 from typing import Any
 
-from brakeline.core import bounds, ids, payloads, registry
+from brakeline.core import bounds, ids, lineage, payloads, registry
 from brakeline.core.definition import Pipeline
 from brakeline.core.policy import Policy
 from brakeline.errors import InvalidInput
@@ -39,6 +39,7 @@ def policy_of(name: str, follow_up: bool = True) -> Policy:
         limited=pipeline.limit is not None,
         by_hand=pipeline.by_hand,
         alert=pipeline.alert,
+        max_generations=pipeline.max_generations,
         typed=pipeline.payload is not None,
         part=registry.is_part(name),
         on_end=policy_of(pipeline.on_end, follow_up=False) if follow_up and pipeline.on_end else None,
@@ -102,4 +103,5 @@ def prepare(
         _start_time(run_at),
         supersede,
         machine,
+        **lineage.fields(),
     )

@@ -74,9 +74,22 @@ REMOVALS = {
     ),
     "planned retries": Removal(
         "brakeline/ledger/settling.py",
-        "job.retries >= min(verdict.times, brakes.MOST_RETRIES)",
+        "job.phase_retries >= verdict.times",
         "False",
-        "tests/protect/test_brakes.py::test_endless_retries_end_at_their_bound",
+        "declared_retries",
+    ),
+    "outage": Removal("brakeline/ledger/outages.py", "len(failed) < outage.after", "True", "outage"),
+    "an outage's end": Removal(
+        "brakeline/ledger/outages.py",
+        " and row.now < row.since + row.give_up_after",
+        "",
+        "tests/ledger/test_outages.py::test_a_hold_is_given_up_so_that_every_job_ends",
+    ),
+    "lineage": Removal(
+        "brakeline/ledger/generations.py",
+        "job.generation > (_bound(job) or job.generation)",
+        "False",
+        "lineage",
     ),
     "lease token": Removal(
         "brakeline/ledger/settling.py",

@@ -51,6 +51,7 @@ class PhaseTask(Task):
             self.phase.timeout,
             self.pipeline.limit is not None,
             time.monotonic(),
+            vars(self.pipeline.outage) if self.pipeline.outage else None,
         )
         with logs.about(rows.log_fields(job)), here.supervised():
             log.debug("phase started")
@@ -94,6 +95,7 @@ class PhaseTask(Task):
             ledger.new_token(self.worker_state.worker.id),
             settings().lease_seconds,
             self.pipeline.limit,
+            self.pipeline.outage is not None,
         )
         try:
             return ledger.claim(request)

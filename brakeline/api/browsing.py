@@ -25,6 +25,7 @@ _WHY = {
     Reason.CHILD_FAILED: "It ended because a job in its fan-out did not succeed.",
     Reason.EXPIRED: "It expired while no worker served its next phase.",
     Reason.UNCONFIRMED: "Its message left the queue, and nothing says whether a plain worker ran it.",
+    Reason.LINEAGE: "The lineage brake stopped it: too many jobs in a row had each submitted the next.",
     Reason.SUPERSEDED: "A newer job superseded it.",
     Reason.REQUESTED: "It was cancelled on request.",
 }
@@ -139,6 +140,8 @@ def why(job: Job) -> str:
         and job.attempt < job._row.cap
     ):
         return "The task failed, and had no retry left. Its receipts say how each run ended."
+    if job.reason == Reason.RETRIES_EXHAUSTED and (job.error or "").startswith("stopped after"):
+        return "Its declared retries ran out."
     if job.reason == Reason.RETRIES_EXHAUSTED and job.attempt == 1:
         return "Its only attempt failed: its pipeline allows no retry."
     if job.reason is not None:

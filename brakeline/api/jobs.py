@@ -16,7 +16,7 @@ from brakeline.core import ids, policy
 from brakeline.core.brakes import BREAKER
 from brakeline.core.states import Outcome, Reason, Status
 from brakeline.errors import InvalidInput, LedgerUnavailable
-from brakeline.ledger import Fan, backlog, queries, worker_registry
+from brakeline.ledger import Fan, backlog, generations, outages, queries, worker_registry
 from brakeline.ledger.database import reading
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables import PRUNED_VERSION
@@ -98,6 +98,8 @@ class Job:
         self._by_hand = policy.load(row.policy).by_hand
         self.parent_id: str | None = row.parent_id
         self.rerun_of: str | None = row.rerun_of
+        self.generation: int = row.generation
+        self.made_by: str | None = row.made_by
         self.pruned: bool = row.version == PRUNED_VERSION  # only how it ended is left
         self.created_at = datetime.fromtimestamp(row.created_at, UTC)
         self.ended_at = moment(row.ended_at)
@@ -122,6 +124,18 @@ class Job:
     @cached_property
     def children(self) -> list[Job]:
         return [Job(row) for row in queries.children_of(self.id)]
+
+    @cached_property
+    def reruns(self) -> list[Job]:
+        with reading() as tx:
+            return [Job(row) for row in queries.reruns_of(tx, self.id)]
+
+    @cached_property
+    def ancestry(self) -> list[str]:
+        """The ids of the job whose run submitted it, and of that one's, up to ten; then of the first."""
+        return list(
+            dict.fromkeys([*generations.ancestors(self._row, 10), *filter(None, [self._row.lineage])])
+        )
 
     @cached_property
     def progress(self) -> tuple[float, float] | None:
@@ -153,10 +167,18 @@ class Job:
             return None
         with reading() as tx:
             paused, now = self.pipeline in worker_registry.paused(tx), tx.now()
+            held = [
+                each
+                for each in outages.held(tx)
+                if (each.pipeline, each.phase) == (self.pipeline, self.phase)
+            ]
         if paused:
             return f"a resume: pipeline {self.pipeline!r} is paused"
         if unserved := self._unserved():
             return f"a worker: {unserved}"
+        if held:
+            since = f"{moment(held[0].since):%Y-%m-%d %H:%M:%S} UTC"
+            return f"the outage brake, which has held this phase since {since}: {held[0].error}"
         if self._row.due_at <= now:
             return (
                 "another session, which has locked its row" if queries.is_locked(self.id) else "a free slot"
@@ -200,24 +222,28 @@ class Job:
         ledger.retry(self.id)
         return self.refresh()
 
-    def rerun(self, from_failed: bool = False) -> Job:
-        """A new job with this one's payload: from the start, or keeping the phases that finished."""
+    def rerun(self, from_failed: bool = False, *, once: bool = False) -> Job:
+        """A new job with this one's payload: from the start, or keeping the phases that finished.
+
+        With `once`, a rerun that exists is returned instead, unless it was cancelled.
+        """
         from brakeline import submission
 
         try:
             current = submission.policy_of(self.pipeline)
         except InvalidInput:  # defined in a script, so only the job itself remembers it
             current = None
-        return get(ledger.rerun(self.id, current, from_failed))
+        return get(ledger.rerun(self.id, current, from_failed, once))
 
     def to_dict(self, detail: bool = True, *, children: bool = True) -> dict[str, Any]:
         """Plain JSON. Without `detail`, nothing more is read from the ledger."""
         names = "id pipeline status reason attempt phase error priority parent_id rerun_of"
-        names += " created_at ended_at next_run_at pruned"
+        names += " created_at ended_at next_run_at pruned generation made_by"
         fields = {name: getattr(self, name) for name in names.split()}
         fields |= {"cap": self._row.cap, "breaker": BREAKER}
         if detail:
             fields |= {name: getattr(self, name) for name in ("waiting_for", "progress", "payload", "result")}
+            fields |= {"ancestry": self.ancestry, "reruns": [each.id for each in self.reruns]}
             fields["receipts"] = [asdict(receipt, dict_factory=plain) for receipt in self.receipts]
         if detail and children:
             fields["children"] = [child.to_dict(detail=False) for child in self.children]

@@ -9,7 +9,7 @@ from brakeline.api.jobs import moment
 from brakeline.core import policy
 from brakeline.core.messages import HOUSEKEEPING_QUEUE
 from brakeline.core.states import LIVE
-from brakeline.ledger import backlog, database, facts, queries, ticks, worker_registry
+from brakeline.ledger import backlog, database, facts, outages, queries, ticks, worker_registry
 from brakeline.settings import loaded_plugins, settings
 from brakeline.tasks.brokers import publisher
 
@@ -23,6 +23,11 @@ def pause(pipeline: str) -> None:
 
 def resume(pipeline: str) -> None:
     ledger.set_paused(submission.policy_of(pipeline), False)
+
+
+def lift(pipeline: str) -> list[str]:
+    """Lift the outage brake from a pipeline's phases, and return those that it held."""
+    return ledger.lift(submission.policy_of(pipeline).pipeline)
 
 
 def _iso(seconds: float | None) -> str | None:
@@ -78,6 +83,7 @@ def status() -> dict[str, Any]:
         counts, groups, latest = queries.live_counts(tx), backlog.survey(tx), ticks.latest(tx)
         unhealthy, later = worker_registry.unhealthy(tx), backlog.not_yet_due(tx)
         plain = facts.under(tx, facts.PLAIN_WORKERS, within=90)
+        held = outages.held(tx)
         first = min(groups, key=lambda group: group.oldest_due_at, default=None)
         oldest = first and {
             "id": queries.longest_waiting(tx, first.pipeline, first.oldest_due_at),
@@ -116,6 +122,11 @@ def status() -> dict[str, Any]:
         "unserved": [
             {"queue": queue, "jobs": count, "due": due[queue, why], "why": why}
             for (queue, why), count in sorted(unserved.items())
+        ],
+        "held": [
+            {"pipeline": each.pipeline, "phase": each.phase, "error": each.error, "since": _iso(each.since)}
+            | {"gives_up_at": _iso(each.since + each.give_up_after)}
+            for each in held
         ],
         "protected": _protected(workers, plain),
         "periodic": _periodic(now, latest),

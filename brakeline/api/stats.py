@@ -23,6 +23,7 @@ _BRAKES = {
     "retry_cap": Reason.RETRIES_EXHAUSTED,
     "circuit_breaker": Reason.CIRCUIT_BREAKER,
     "expiry": Reason.EXPIRED,
+    "lineage": Reason.LINEAGE,
 }
 _LISTED = 20
 
@@ -76,7 +77,7 @@ def brakes() -> dict[str, Engaged]:
     """When each last stopped something."""
     with reading() as tx:
         stopped = {name: stats.last_stopped(tx, reason) for name, reason in _BRAKES.items()}
-        kinds = loaded_plugins().merged("monitoring", "BRAKES")
+        kinds = {"outage": alerts.Kind.OUTAGE} | loaded_plugins().merged("monitoring", "BRAKES")
         raised = {name: alerts.latest(tx, kind) for name, kind in kinds.items()}
     found = {
         name: Engaged(moment(job.ended_at), job.id, alerts.job_page(job.id)) if job else Engaged()

@@ -90,7 +90,7 @@ def store_if_new(new: NewJob) -> tuple[Job, bool]:
     if row is None:
         with saying_if_stored():
             return _known(new.id, policy.pipeline), False
-    if broker_queue:
+    if row.broker_queue:
         publisher.publish([Message.of(row)])
     return Job(row), True
 

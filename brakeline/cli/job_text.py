@@ -61,6 +61,8 @@ def story(job: Job, advice: bool = True) -> list[str]:
         "progress": job.progress and "{:g} of {:g}".format(*job.progress),
         "parent": job.parent_id,
         "rerun of": job.rerun_of,
+        "reruns": ", ".join(each.id for each in job.reruns),
+        "ancestry": job.generation > 1 and f"generation {job.generation:,}, from {', '.join(job.ancestry)}",
         "submitted": when(job.created_at),
         "payload": brief(json.dumps(job.payload, ensure_ascii=False), 300),
         "result": job.status == Status.SUCCEEDED and brief(json.dumps(job.result, ensure_ascii=False), 300),

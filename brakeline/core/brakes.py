@@ -28,6 +28,11 @@ def after_failure(attempt: int, cap: int, backoff: float) -> Retry | Reason:
     return Retry(backoff * 2 ** (attempt - 1) * (1 + random.random() * _JITTER))
 
 
+def backoff_for(retries: int, backoff: float, most: float) -> float:
+    """Of a declared retry. The jitter shortens it, so that it spreads retries at the cap too."""
+    return float(min(backoff * 2 ** min(retries, 60), most) * (1 - random.random() * _JITTER))
+
+
 def is_free_shutdown(shutdowns: int, max_retries: int) -> bool:
     """Whether a run that a graceful shutdown cut short costs no attempt, after that many which did not."""
     return max_retries > 0 and shutdowns < FREE_SHUTDOWNS

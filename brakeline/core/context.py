@@ -33,6 +33,10 @@ class Context:
         self._job, self._supervision = job, supervision
         self.job_id: str = job.id
         self.attempt: int = job.attempt
+        self.retries: int = job.phase_retries  # declared ones, in this phase
+        self.waits: int = job.waits
+        # The same in every attempt, and after a rerun from the failed phase.
+        self.idempotency_key: str = job.idempotency_key or job.id
         self.attempt_id = ids.attempt_id(job.id, job.attempt)
 
     @cached_property

@@ -14,6 +14,7 @@ import brakeline
 from brakeline.core import bounds, registry
 from brakeline.core.brakes import BREAKER
 from brakeline.core.context import Context
+from brakeline.core.failures import Outage, Retry, check_options
 from brakeline.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class Phase:
     function: Callable[[Context, Any], Any]
     timeout: float
     max_waits: int
+    retry: Retry | None = None
 
 
 class Pipeline:
@@ -48,6 +50,9 @@ class Pipeline:
         on_end: str | Pipeline | None = None,
         by_hand: bool = True,
         alert: bool = True,
+        retry: Retry | None = None,
+        outage: Outage | None = None,
+        max_generations: int | None = None,
     ) -> None:
         self.name = bounds.name("a pipeline's name", name)
         self.max_retries = bounds.count("max_retries", max_retries, 0, 10**9)
@@ -58,6 +63,8 @@ class Pipeline:
         self.on_end = on_end.name if isinstance(on_end, Pipeline) else on_end
         self.by_hand = by_hand
         self.alert = alert
+        check_options(retry, outage, max_generations)
+        self.retry, self.outage, self.max_generations = retry, outage, max_generations
         if payload is not None and not (inspect.isclass(payload) and issubclass(payload, BaseModel)):
             raise InvalidInput(f"payload= takes a pydantic model class, not {payload!r}")
         self.payload = payload
@@ -80,20 +87,34 @@ class Pipeline:
 
     @overload
     def phase(
-        self, /, *, timeout: float = ..., max_waits: int = ..., name: str | None = ...
+        self,
+        /,
+        *,
+        timeout: float = ...,
+        max_waits: int = ...,
+        name: str | None = ...,
+        retry: Retry | None = ...,
     ) -> Callable[[PhaseFunction], PhaseFunction]: ...
 
     def phase(
-        self, function: Any = None, /, *, timeout: float = 600, max_waits: int = 5, name: str | None = None
+        self,
+        function: Any = None,
+        /,
+        *,
+        timeout: float = 600,
+        max_waits: int = 5,
+        name: str | None = None,
+        retry: Retry | None = None,
     ) -> Any:
         """Add the decorated function as the next phase. It stays a plain function."""
         bounds.seconds("a phase's timeout", timeout, most=7 * bounds.DAY, zero=False)
         bounds.count("max_waits", max_waits, 0, 10_000)
+        check_options(retry)
 
         def add(function: PhaseFunction) -> PhaseFunction:
             chosen = name or getattr(function, "__name__", "")
             _check_phase(self, chosen, function)
-            self.phases[chosen] = Phase(chosen, function, timeout, max_waits)
+            self.phases[chosen] = Phase(chosen, function, timeout, max_waits, retry or self.retry)
             return function
 
         return add if function is None else add(function)

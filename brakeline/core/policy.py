@@ -23,8 +23,9 @@ class Policy:
     on_end: Policy | None = None
     alert: bool = True  # whether a failed job of its own is news for a person
     typed: bool = False  # whether a model checks its payloads
-    # The rest are stored only where they differ from the default. The last three are for a protected task.
+    # The rest are stored only where they differ from the default. The last three are a protected task's.
     part: bool = False  # whether only its plugin's own code starts it
+    max_generations: int | None = None
     repeats: bool = True  # whether a run that was lost with its worker may run again
     enforce: bool = True
     everywhere: bool = False  # whether its sender vouched that no plain worker can take its message
@@ -36,7 +37,7 @@ class Policy:
     @cached_property
     def stored(self) -> str:
         fields = asdict(self)
-        for name in ("part", "repeats", "enforce", "everywhere"):
+        for name in ("part", "max_generations", "repeats", "enforce", "everywhere"):
             if fields[name] == getattr(Policy, name):
                 del fields[name]
         return json.dumps(fields, separators=(",", ":"))

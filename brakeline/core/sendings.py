@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 
 from brakeline.core import ids
+from brakeline.core.lineage import Origin
 from brakeline.core.policy import Policy
 
 
@@ -36,6 +37,8 @@ class Sending:
     message: str  # JSON: the body in base64, and all else that publishing it takes
     eta: float = 0.0
     is_attempt: bool = False  # a further attempt of its original id, rather than new work
+    origin: Origin | None = None  # the run that sent it
+    is_link: bool = False  # Celery sent it, as the next part of that run's canvas
 
     @property
     def job_id(self) -> str:

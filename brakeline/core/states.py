@@ -19,6 +19,7 @@ class Reason(StrEnum):
     CHILD_FAILED = "child_failed"
     EXPIRED = "expired"
     UNCONFIRMED = "unconfirmed"
+    LINEAGE = "lineage"
     SUPERSEDED = "superseded"
     REQUESTED = "requested"
 

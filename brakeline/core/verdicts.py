@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from brakeline.core.failures import Outage
 from brakeline.core.policy import Policy
 from brakeline.core.states import Outcome
 
@@ -55,7 +56,8 @@ class Retried:
     error: str | None
     traceback: str | None
     times: int | None  # None if only `within` bounds it
-    within: float | None = None  # seconds since the job was stored
+    within: float | None = None  # seconds since this phase's first retry
+    delay: float = 0.0
 
 
 Verdict: TypeAlias = Finished | FannedOut | Deferred | Failed | Retried
@@ -66,3 +68,4 @@ class Lease:
     job_id: str
     root_id: str
     token: str
+    outage: Outage | None = None  # as the worker's code has it

@@ -33,6 +33,7 @@ from brakeline.ledger.leases import (
     renew_all,
     still_held,
 )
+from brakeline.ledger.outages import lift
 from brakeline.ledger.protected import (
     Refusal,
     give_up_lease,
@@ -58,6 +59,7 @@ from brakeline.ledger.protected_upkeep import (
     with_messages,
 )
 from brakeline.ledger.settling import settle, succeed_all
+from brakeline.ledger.triage import dismiss
 from brakeline.ledger.worker_registry import disown, elect, set_paused
 
 __all__ = [
@@ -77,6 +79,7 @@ __all__ = [
     "count_expected",
     "create",
     "create_derived",
+    "dismiss",
     "disown",
     "elect",
     "end_missing",
@@ -87,6 +90,7 @@ __all__ = [
     "hold",
     "hurry",
     "leases_of_cancelled_runs",
+    "lift",
     "longest_expected",
     "lost_leases",
     "mark_published",

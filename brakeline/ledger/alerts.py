@@ -24,6 +24,8 @@ class Kind(StrEnum):
     UNSERVED = "unserved"
     OVERDUE = "overdue"
     UNCONFIRMED = "unconfirmed"
+    OUTAGE = "outage"
+    LINEAGE = "lineage"
 
 
 _STANDING = alerts.c.kind.in_((Kind.UNSERVED.value, Kind.OVERDUE.value)) & alerts.c.standing

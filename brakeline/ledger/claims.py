@@ -22,7 +22,7 @@ from sqlalchemy import (
 from brakeline.core.policy import Policy
 from brakeline.core.states import Outcome, Status
 from brakeline.errors import Locked
-from brakeline.ledger import rows
+from brakeline.ledger import outages, rows
 from brakeline.ledger.database import BRIEFLY, NOW, Transaction, transaction
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.statements import Statement
@@ -41,6 +41,7 @@ class Request:
     token: str
     lease_seconds: float
     limit: int | None = None
+    has_outage_brake: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,15 @@ class TaskRequest:
     token: str
     lease_seconds: float
     limit: int | None = None
+    has_outage_brake: bool = False
 
     @property
     def pipeline(self) -> str:
         return self.policy.pipeline
+
+    @property
+    def phase(self) -> str:
+        return self.policy.first_phase
 
 
 _QUEUED = (jobs.c.id == bindparam("job"), jobs.c.status == Status.QUEUED.value)
@@ -89,7 +95,7 @@ _TAKE_TASKS_LEASE = (
         waits=0,
         held_until=None,
     )
-    .returning(*jobs.c["id", "attempt", "phase"])
+    .returning(*jobs.c["id", "attempt", "phase", "phase_retries", "lineage", "generation"])
 )
 
 
@@ -148,16 +154,20 @@ def _claim(
         "seconds": request.lease_seconds,
         "by_worker": request.worker,
     }
-    if request.limit is None and (job := taking.first(wanted, lock_wait)):
+    if request.limit is None and not request.has_outage_brake and (job := taking.first(wanted, lock_wait)):
         return job
     with transaction(lock_wait) as tx:
         job = taking.first_in(tx, wanted) if _has_room(tx, request) else None
         if job is None:
             tx.execute(unpublish, wanted)
+        elif request.has_outage_brake:
+            outages.note_start(tx, request.pipeline, request.phase, job.id)
         return job
 
 
 def _has_room(tx: Transaction, request: Request | TaskRequest) -> bool:
+    if request.has_outage_brake and not outages.admits(tx, request.pipeline, request.phase):
+        return False
     if request.limit is None:
         return True
     # Without the lock, two claims would each count before the other committed.

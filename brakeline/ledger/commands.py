@@ -7,12 +7,12 @@ from typing import Any
 
 from sqlalchemy import insert, select, update
 
-from brakeline.core import ids, policy, sendings
+from brakeline.core import ids, lineage, policy, sendings
 from brakeline.core.brakes import BREAKER
 from brakeline.core.policy import Policy
 from brakeline.core.states import LIVE, Outcome, Reason, Status
 from brakeline.errors import InvalidInput
-from brakeline.ledger import endings, pruned_counts, queries, rows, worker_registry
+from brakeline.ledger import endings, generations, pruned_counts, queries, rows, worker_registry
 from brakeline.ledger.creation import NewJob, create, create_alone
 from brakeline.ledger.database import NOW, Transaction, transaction
 from brakeline.ledger.endings import Ending, Fan
@@ -31,7 +31,7 @@ def check_same_pipeline(known: JobRow, pipeline: str) -> None:
 
 def submit(job: NewJob) -> JobRow | None:
     """`submit_in`, as a transaction of its own."""
-    if job.supersede_key is None:
+    if job.supersede_key is None and not generations.needs_a_look(job):
         return create_alone(job)
     with transaction() as tx:
         return submit_in(tx, job)
@@ -39,11 +39,11 @@ def submit(job: NewJob) -> JobRow | None:
 
 def submit_in(tx: Transaction, job: NewJob) -> JobRow | None:
     """Store a job and cancel the ones that it supersedes. None, with no change, if its id is known."""
-    if job.supersede_key is None:
-        return create(tx, job)
-    older = _live_with_key(tx, job.policy.pipeline, job.supersede_key)
+    older = () if job.supersede_key is None else _live_with_key(tx, job.policy.pipeline, job.supersede_key)
     created = create(tx, job)
-    if created is not None:
+    if created is not None and generations.needs_a_look(job):
+        created = generations.look_at(tx, job)
+    if created is not None and created.status in LIVE:
         for job_id in older:
             cancel_in(tx, job_id, Reason.SUPERSEDED, f"superseded by {job.id}")
     return created
@@ -121,6 +121,8 @@ def _revive(tx: Transaction, job: JobRow) -> list[JobRow]:
         "reason": None,
         "ended_at": None,
         "waits": 0,
+        "phase_retries": 0,
+        "retrying_since": None,
         "owner": None,
         "lease": None,
         "lease_until": None,
@@ -153,9 +155,14 @@ def _sent_by_hand(tx: Transaction, job: JobRow, new_id: str | None = None) -> di
     return {"sending": sendings.new_token(), "message": sendings.by_hand(message, new_id)}
 
 
-def rerun(job_id: str, current: Policy | None, from_failed: bool) -> str:
+def rerun(job_id: str, current: Policy | None, from_failed: bool, once: bool = False) -> str:
     """Make a new job from an ended one, under the pipeline's `current` policy where that is known."""
     with transaction() as tx:
+        tx.lock(f"rerun:{job_id}")
+        if once and (
+            reruns := [each for each in queries.reruns_of(tx, job_id) if each.status != Status.CANCELLED]
+        ):
+            return str(reruns[-1].id)
         old = _lock_to_run_again(tx, job_id)
         _check_by_hand(old, "rerun")
         if old.status in LIVE:
@@ -163,12 +170,16 @@ def rerun(job_id: str, current: Policy | None, from_failed: bool) -> str:
         if from_failed and old.status == Status.SUCCEEDED:
             raise InvalidInput(f"{old.id} succeeded, so it has no failed phase to start from")
         new = _like(tx, old, ids.fresh(old.pipeline) if old.sending is None else str(uuid.uuid4()))
-        new = replace(new, policy=current or new.policy, supersede_key=old.supersede_key)
+        new = replace(new, policy=current or new.policy, supersede_key=old.supersede_key, **lineage.fields())
         if old.sending is not None:
             new = replace(new, policy=policy.load(old.policy), **_sent_by_hand(tx, old, new.id))
         create(tx, new)
         if from_failed:
             _take_over(tx, old, new)
+        if generations.needs_a_look(new):
+            generations.look_at(tx, new)
+        # It is no longer an open failure: the rerun stands for it.
+        tx.execute(update(jobs).where(jobs.c.id == old.id).values(failure_group=""))
     return new.id
 
 
@@ -193,6 +204,7 @@ def _take_over(tx: Transaction, old: JobRow, new: NewJob) -> None:
     )
     values = tx.execute(select(*kept).where(jobs.c.id == old.id)).one()
     state = dict(zip((column.key for column in kept), values, strict=True))
+    state["idempotency_key"] = old.idempotency_key or old.id
     if old.status == Status.SUCCEEDED:
         state |= {"status": Status.SUCCEEDED, "ended_at": NOW}
         note = {

@@ -35,6 +35,9 @@ class NewJob:
     depth: int = 0
     sending: str | None = None
     message: str | None = None
+    made_by: str | None = None
+    lineage: str | None = None
+    generation: int = 1
 
 
 _RUN_AT = bindparam("run_at", type_=Double)

@@ -8,10 +8,13 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
+from typing import Any
 
 from sqlalchemy import and_, bindparam, case, func, insert, select, update
 
-from brakeline.core import ids, policy, serialization
+from brakeline.core import failures, ids, policy, serialization
+from brakeline.core.lineage import Origin
 from brakeline.core.policy import TASK_PHASE
 from brakeline.core.states import Outcome, Reason, Status
 from brakeline.errors import InvalidInput
@@ -31,6 +34,11 @@ class Ending:
     status: Status
     reason: Reason | None = None
     error: str | None = None
+    cause: str | None = None  # what its failure is grouped by, where that is more than its reason
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {"status": self.status, "reason": self.reason, "error": self.error}
 
 
 @dataclass(frozen=True)
@@ -99,7 +107,23 @@ def stop_all(tx: Transaction, stopped: Sequence[JobRow], ending: Ending) -> None
 def _record(tx: Transaction, ended: Sequence[JobRow], ending: Ending) -> None:
     # What became of an unconfirmed task is Celery's to know, not ours to tell.
     is_news = ending.status != Status.SUCCEEDED and ending.reason != Reason.UNCONFIRMED
-    tx.execute(_END_AND_TELL if is_news else _END, {"ids": [job.id for job in ended], **vars(ending)})
+    tx.execute(_END_AND_TELL if is_news else _END, {"ids": [job.id for job in ended], **ending.fields})
+    if ending.status == Status.FAILED:
+        for group, alike in groupby(sorted(ended, key=(key := partial(_group, ending))), key):
+            tx.execute(
+                update(jobs).where(jobs.c.id.in_([job.id for job in alike])).values(failure_group=group)
+            )
+    elif ending.status == Status.CANCELLED and (unmended := [job.rerun_of for job in ended if job.rerun_of]):
+        tx.execute(update(jobs).where(rows.unlocked(jobs.c.id.in_(unmended))).values(failure_group=None))
+
+
+def _group(ending: Ending, job: JobRow) -> str:
+    """A child's failure is its parent's to report."""
+    return (
+        ""
+        if job.parent_id
+        else failures.group_of(job.pipeline, job.phase, ending.cause or str(ending.reason))
+    )
 
 
 def _follow_through(tx: Transaction, ended: Sequence[JobRow], ending: Ending) -> None:
@@ -142,11 +166,17 @@ def announce(job: JobRow, ending: Ending) -> None:
 
 def _follow_up(job: JobRow, ending: Ending) -> NewJob | None:
     then = policy.load(job.policy).on_end
-    if then is None:
+    if then is None or ending.reason == Reason.LINEAGE:  # a follow-up may be what keeps submitting it
         return None
-    payload = json.dumps({"job_id": job.id, "pipeline": job.pipeline, **vars(ending)})
+    payload = json.dumps({"job_id": job.id, "pipeline": job.pipeline, **ending.fields})
     return NewJob(
-        ids.follow_up(job.id, job.version), then, payload, job.priority, owner=job.owner, follows=job.id
+        ids.follow_up(job.id, job.version),
+        then,
+        payload,
+        job.priority,
+        owner=job.owner,
+        follows=job.id,
+        **Origin.of(job).next(is_link=True),
     )
 
 
@@ -163,7 +193,11 @@ def _tell_parent(tx: Transaction, child: JobRow, ending: Ending) -> None:
     parent = rows.lock(tx, child.parent_id)
     if ending.status != Status.SUCCEEDED and not Fan.of(parent).partial:
         cause = serialization.head(f"child {child.id} {ending.status.value}: {ending.error}")
-        stop(tx, parent, Ending(Status.FAILED, Reason.CHILD_FAILED, cause))
+        stop(
+            tx,
+            parent,
+            Ending(Status.FAILED, Reason.CHILD_FAILED, cause, f"child {child.pipeline} {ending.cause}"),
+        )
     elif ending.status != Status.SUCCEEDED or _results_fit(
         tx, parent, tx.execute(_COUNT_RESULT, {"parent": parent.id, "child": child.id}).scalar_one()
     ):

@@ -10,9 +10,10 @@ from brakeline.core import policy
 from brakeline.core.messages import Message, broker_queue_for
 from brakeline.core.policy import TASK_PHASE
 from brakeline.core.states import Status
-from brakeline.ledger import rows
+from brakeline.ledger import outages, rows
 from brakeline.ledger.claims import open_leases
 from brakeline.ledger.database import NOW, Transaction, reading, transaction
+from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables import jobs, pipelines
 from brakeline.ledger.worker_registry import Worker
 
@@ -28,6 +29,7 @@ class Route:
 
     queue: str
     limit: int | None
+    has_outage_brake: bool = False
 
 
 class Outbox:
@@ -66,7 +68,7 @@ class Outbox:
             ready = list(tx.execute(self._ready_tasks).scalars()) if self._has_tasks else []
             if self._pipelines:
                 ready += compress(self._pipelines, tx.execute(self._ready_pipelines).one())
-            ready = [name for name in ready if self._room(tx, name)]
+            ready = [name for name in ready if self._room(tx, name) and self._has_unheld(tx, name)]
         return [message for name in ready for message in self.take_from(name)]
 
     def _room(self, tx: Transaction, pipeline: str) -> int:
@@ -86,15 +88,46 @@ class Outbox:
             room -= tx.execute(select(func.count()).select_from(claimable)).scalar_one()
         return max(0, min(BATCH, room))
 
+    def _allowances(self, tx: Transaction, pipeline: str) -> dict[str, int]:
+        """By phase, less the messages that are already on their way."""
+        found = outages.allowances(tx, pipeline) if self.routes[pipeline].has_outage_brake else {}
+        for phase, count in found.items():
+            sent = (
+                self._runnable(pipeline),
+                jobs.c.phase == phase,
+                _QUEUED,
+                rows.LIVE,
+                jobs.c.broker_queue.is_not(None),
+                jobs.c.due_at <= NOW,
+            )
+            found[phase] -= len(tx.execute(select(jobs.c.id).where(*sent).limit(count)).all())
+        return found
+
+    def _has_unheld(self, tx: Transaction, pipeline: str) -> bool:
+        held = [phase for phase, count in self._allowances(tx, pipeline).items() if not count]
+        others = select(jobs.c.id).where(self._runnable(pipeline), _UNSENT, jobs.c.phase.not_in(held))
+        return not held or tx.execute(others.limit(1)).first() is not None
+
     def take_from(self, pipeline: str) -> list[Message]:
         with transaction() as tx:
             due = (
                 select(jobs.c.id, jobs.c.attempt, jobs.c.version, jobs.c.phase, jobs.c.priority)
                 .add_columns(jobs.c.owner, jobs.c.machine, jobs.c.policy)
                 .where(self._runnable(pipeline), _UNSENT)
-                .order_by(jobs.c.priority.desc(), jobs.c.due_at, jobs.c.position)
-                .limit(self._room(tx, pipeline))
                 .with_for_update(skip_locked=True, key_share=True)
+            )
+            room, bounded = self._room(tx, pipeline), self._allowances(tx, pipeline)
+            found: list[JobRow] = []
+            for phase, count in bounded.items():
+                # Whatever its priority, a job that has been a probe goes to the back.
+                found += tx.execute(
+                    due.where(jobs.c.phase == phase)
+                    .order_by(jobs.c.due_at)
+                    .limit(min(count, room - len(found)))
+                )
+            free = due.where(jobs.c.phase.not_in(bounded)) if bounded else due
+            found += tx.execute(
+                free.order_by(jobs.c.priority.desc(), jobs.c.due_at, jobs.c.position).limit(room - len(found))
             )
             queue = self.routes[pipeline].queue
             messages = [
@@ -109,7 +142,7 @@ class Outbox:
                     if job.phase == TASK_PHASE
                     else broker_queue_for(queue, job.owner, job.machine),
                 )
-                for job in tx.execute(due)
+                for job in found
             ]
             for broker_queue in {message.broker_queue for message in messages}:
                 sent = [message.job_id for message in messages if message.broker_queue == broker_queue]

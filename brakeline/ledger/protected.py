@@ -11,7 +11,7 @@ from brakeline.core import brakes, ids, policy, sendings
 from brakeline.core.sendings import Sending
 from brakeline.core.states import LIVE, Outcome, Reason, Status
 from brakeline.core.verdicts import Failed, Lease, Retried
-from brakeline.ledger import endings, facts, pruned_counts, rows
+from brakeline.ledger import endings, facts, generations, pruned_counts, rows
 from brakeline.ledger.creation import NewJob, create, create_alone
 from brakeline.ledger.database import BRIEFLY, NOW, Transaction, reading, transaction
 from brakeline.ledger.endings import Ending
@@ -26,6 +26,7 @@ _LIVE_AGAIN = {"status": Status.QUEUED.value, "reason": None, "ended_at": None, 
 class Refusal(Enum):
     BUSY = auto()  # a further attempt of a job that has not ended yet
     SPENT = auto()  # a further attempt of a job that has used all its own
+    LINEAGE = auto()  # stored as failed, since it is past its bound of generations
     STALE = auto()  # a second delivery, or the message of a job that has moved on or ended
 
 
@@ -53,22 +54,28 @@ def store_sending(sending: Sending, lock_wait: float | None = None) -> str | Ref
         broker_queue=sending.policy.queue,
         sending=sending.token,
         message=sending.message,
+        **(sending.origin.next(sending.is_link) if sending.origin else {}),
     )
-    if create_alone(new):
+    is_counted = not sending.is_link and generations.needs_a_look(new)
+    if not is_counted and create_alone(new):
         return new.id
     with transaction(lock_wait) as tx:
         known = _find(tx, new.id)
         if known is None or known.sending == sending.token:
-            create(tx, new)
-            return new.id
+            return _create(tx, new, is_counted)
         if sending.is_attempt and policy.load(known.policy).protected:
             found = _further_attempt(tx, known, sending)
             if sending.policy.enforce or not isinstance(found, Refusal):
                 return found
         # Celery runs an id as often as it is sent, so each sending is a job, which the first one points to.
         again = replace(new, id=f"{new.id}{ids.DERIVED}{sending.token}", rerun_of=new.id)
-        create(tx, again)
-        return again.id
+        return _create(tx, again, is_counted)
+
+
+def _create(tx: Transaction, new: NewJob, is_counted: bool) -> str | Refusal:
+    if create(tx, new) and is_counted and generations.look_at(tx, new).status == Status.FAILED:
+        return Refusal.LINEAGE
+    return new.id
 
 
 def _further_attempt(tx: Transaction, job: JobRow, sending: Sending) -> str | Refusal:

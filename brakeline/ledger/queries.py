@@ -60,6 +60,14 @@ def children_of(job_id: str) -> Sequence[JobRow]:
         return tx.execute(query).all()
 
 
+def reruns_of(tx: Transaction, job_id: str) -> Sequence[JobRow]:
+    """Oldest first. A protected task's id that was sent anew is none."""
+    theirs = select(*rows.STATE).where(
+        jobs.c.rerun_of == job_id, ~jobs.c.id.startswith(job_id + "~", autoescape=True)
+    )
+    return tx.execute(theirs.order_by(jobs.c.created_at)).all()
+
+
 def children_done(job_id: str, version: int) -> tuple[int, int]:
     """How many children of one fan-out have ended, and how many there are."""
     of_this_fan = (jobs.c.parent_id == job_id, jobs.c.parent_version == version)

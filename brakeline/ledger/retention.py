@@ -35,6 +35,7 @@ _STRIPPED = {"version": PRUNED_VERSION, "payload": "null", "data": "null"} | dic
         "sending",
         "message",
         "tell_at",
+        "made_by",
     )
 )
 

@@ -1,18 +1,20 @@
 """The settle: close a run's receipt and move its job, if the lease still holds."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Double, Update, bindparam, func, null, select, update
 
-from brakeline.core import brakes, ids, policy, serialization
+from brakeline.core import brakes, failures, ids, policy, serialization
+from brakeline.core.lineage import Origin
 from brakeline.core.messages import Message
-from brakeline.core.policy import TASK_PHASE
+from brakeline.core.policy import TASK_PHASE, Policy
 from brakeline.core.states import Outcome, Reason, Status
 from brakeline.core.verdicts import Deferred, Failed, FannedOut, Finished, Lease, Retried, Verdict
-from brakeline.ledger import endings, rows
+from brakeline.ledger import endings, outages, rows
 from brakeline.ledger.creation import NewJob, create_derived
 from brakeline.ledger.database import BRIEFLY, NOW, Transaction, transaction
 from brakeline.ledger.endings import Ending, Fan
@@ -39,7 +41,14 @@ _GIVE_UP_LEASE = update(jobs).where(*_HELD).values(lease=None, lease_until=None)
 _PARK = _GIVE_UP_LEASE.values(status=Status.QUEUED.value)
 _NEXT = {"version": jobs.c.version + 1, "due_at": NOW + bindparam("delay", type_=Double)}
 _MOVE = update(jobs).where(jobs.c.id == bindparam("job")).values(_NEXT)
-_PHASE_DONE = {"waits": 0, "error": None, "carry": None, "failures": None}
+_PHASE_DONE = {
+    "phase_retries": 0,
+    "retrying_since": None,
+    "waits": 0,
+    "error": None,
+    "carry": None,
+    "failures": None,
+}
 
 
 def _closing_receipt(job_id: Any) -> Update:
@@ -94,16 +103,20 @@ def _parameters(lease: Lease, verdict: Finished, log_tail: str | None) -> dict[s
 
 def _finish(lease: Lease, verdict: Finished, log_tail: str | None, lock_wait: float | None) -> Settled | None:
     given = _parameters(lease, verdict, log_tail)
-    if verdict.next_phase is not None:
+    if verdict.next_phase is not None and not lease.outage:
         job = _ADVANCE.first(given, lock_wait)
-    elif verdict.alone:
+    elif verdict.alone and not lease.outage:
         if job := _SUCCEED.first(given, lock_wait):
             endings.announce(job, _SUCCESS)
     else:
         with transaction(lock_wait) as tx:
             _lock_root(tx, lease)
-            if job := _SUCCEED.first_in(tx, given):
+            ran = rows.lock(tx, lease.job_id) if lease.outage else None
+            job = (_ADVANCE if verdict.next_phase else _SUCCEED).first_in(tx, given)
+            if job and verdict.next_phase is None:
                 endings.pass_on(tx, job, _SUCCESS)
+            if job and ran:
+                outages.note_success(tx, ran.pipeline, ran.phase)
     return None if job is None else Settled(Message.of(job) if job.broker_queue else None)
 
 
@@ -134,22 +147,48 @@ def settle_in(
         case FannedOut():
             close(Outcome.OK)
             _fan_out(tx, job, verdict)
+            if lease.outage:
+                outages.note_success(tx, job.pipeline, job.phase)
         case Deferred():
             close(Outcome.DEFERRED, serialization.head(verdict.why))
             tx.execute(_MOVE, {"job": job.id, "delay": verdict.seconds, "waits": job.waits + 1})
-        case Failed():
-            error = serialization.head(verdict.error)
-            close(verdict.outcome, error, serialization.tail(verdict.traceback))
-            _fail(tx, job, verdict, error)
-            return Settled(error=error)
-        case Retried():
-            close(
-                verdict.outcome,
+        case Failed() | Retried():
+            error, traceback = (
                 verdict.error and serialization.head(verdict.error),
                 serialization.tail(verdict.traceback),
             )
-            _retry(tx, job, verdict)
+            close(verdict.outcome, error, traceback)
+            cause = failures.cause_of(verdict.outcome, error, traceback)
+            if _is_free_in_an_outage(tx, job, lease, verdict, error or ""):
+                tx.execute(_MOVE, {"job": job.id, "delay": 0.0} | _last_failure(job, error, cause))
+            elif isinstance(verdict, Retried):
+                _retry(tx, job, verdict, error, cause)
+            else:
+                _fail(tx, job, verdict, error or "", cause)
+            return Settled(error=error)
     return Settled()
+
+
+def _may_repeat(rules: Policy, verdict: Failed | Retried) -> bool:
+    if isinstance(verdict, Retried):
+        return True
+    return rules.max_retries > 0 and (rules.repeats if verdict.again is None else verdict.again)
+
+
+def _is_free_in_an_outage(
+    tx: Transaction, job: JobRow, lease: Lease, verdict: Failed | Retried, error: str
+) -> bool:
+    """A refusal is about the job's own input, and a shutdown about its worker, so neither counts."""
+    is_by_shutdown = isinstance(verdict, Failed) and verdict.by_shutdown
+    if (
+        lease.outage is None
+        or is_by_shutdown
+        or verdict.outcome not in (Outcome.ERROR, Outcome.TIMEOUT, Outcome.CRASHED)
+    ):
+        return False
+    return outages.note_failure(tx, job, lease.outage, error) and _may_repeat(
+        policy.load(job.policy), verdict
+    )
 
 
 def _fan_out(tx: Transaction, job: JobRow, verdict: FannedOut) -> None:
@@ -164,6 +203,7 @@ def _fan_out(tx: Transaction, job: JobRow, verdict: FannedOut) -> None:
             job.priority,
             machine=child.machine or job.machine,
             owner=job.owner,
+            **Origin.of(job).next(is_link=True),
             follows=job.follows,
             root_id=job.root_id,
             parent_id=job.id,
@@ -178,19 +218,35 @@ def _fan_out(tx: Transaction, job: JobRow, verdict: FannedOut) -> None:
         endings.gather_if_done(tx, rows.lock(tx, job.id))
 
 
-def _retry(tx: Transaction, job: JobRow, verdict: Retried) -> None:
-    if verdict.times is not None and job.retries >= min(verdict.times, brakes.MOST_RETRIES):
-        spent = f"{job.retries:,} retries"
-    elif verdict.within is not None and tx.now() > job.created_at + verdict.within:
+def _last_failure(job: JobRow, error: str | None, cause: str) -> dict[str, Any]:
+    return {"error": error, "failure_group": failures.group_of(job.pipeline, job.phase, cause)}
+
+
+def _retry(tx: Transaction, job: JobRow, verdict: Retried, error: str | None, cause: str) -> None:
+    """No new attempt starts these counts again, so the two budgets never multiply."""
+    now, is_counted = tx.now(), verdict.times is not None
+    since = job.retrying_since or now
+    left = math.inf if verdict.within is None else since + verdict.within - now
+    if verdict.times is not None and (
+        job.phase_retries >= verdict.times or job.retries >= brakes.MOST_RETRIES
+    ):
+        spent = f"{job.phase_retries:,} retries"
+    elif left <= 0:
         spent = f"retrying for {verdict.within:,.0f} s"
     else:
-        tx.execute(_MOVE, {"job": job.id, "delay": 0.0, "retries": job.retries + (verdict.times is not None)})
+        counts = {
+            "retries": job.retries + is_counted,
+            "phase_retries": job.phase_retries + is_counted,
+            "retrying_since": since,
+        }
+        failure = _last_failure(job, error, cause)
+        tx.execute(_MOVE, {"job": job.id, "delay": min(verdict.delay, left)} | counts | failure)
         return
-    error = serialization.head(f"stopped after {spent}: {verdict.error or 'it kept sending itself'}")
-    endings.end(tx, job, Ending(Status.FAILED, Reason.RETRIES_EXHAUSTED, error))
+    error = serialization.head(f"stopped after {spent}: {error or 'it kept sending itself'}")
+    endings.end(tx, job, Ending(Status.FAILED, Reason.RETRIES_EXHAUSTED, error, cause))
 
 
-def _fail(tx: Transaction, job: JobRow, verdict: Failed, error: str) -> None:
+def _fail(tx: Transaction, job: JobRow, verdict: Failed, error: str, cause: str) -> None:
     rules, fields = policy.load(job.policy), rows.log_fields(job) | {"outcome": verdict.outcome.value}
     again = rules.repeats if verdict.again is None else verdict.again
     if again and verdict.by_shutdown and brakes.is_free_shutdown(job.shutdowns, rules.max_retries):
@@ -203,10 +259,11 @@ def _fail(tx: Transaction, job: JobRow, verdict: Failed, error: str) -> None:
         else brakes.after_failure(job.attempt, job.cap if again else job.attempt, rules.backoff)
     )
     if isinstance(decision, Reason):
-        endings.end(tx, job, Ending(Status.FAILED, decision, error))
+        endings.end(tx, job, Ending(Status.FAILED, decision, error, cause))
         return
     delay = 0.0 if verdict.by_shutdown else decision.delay
-    tx.execute(_MOVE, {"job": job.id, "delay": delay, "attempt": job.attempt + 1, "waits": 0, "error": error})
+    counts = {"attempt": job.attempt + 1, "waits": 0}
+    tx.execute(_MOVE, {"job": job.id, "delay": delay} | counts | _last_failure(job, error, cause))
     # A Celery worker's log format shows none of the fields.
     which = f" {job.pipeline}[{job.id}]" if job.phase == TASK_PHASE else ""
     tx.after_commit(lambda: log.warning("retrying%s in %.0f s: %s", which, delay, error, extra=fields))

@@ -77,7 +77,14 @@ def open_failures(
 ) -> tuple[int, Sequence[JobRow]]:
     """Top-level jobs that failed and have not been rerun: how many, up to `MOST_COUNTED`, and the newest."""
     rerun = sa.select(_later.c.rerun_of).where(_later.c.rerun_of == jobs.c.id).exists()
-    these = (jobs.c.ended_at > since, jobs.c.depth == 0, jobs.c.pipeline.not_in(but), KEPT, ~rerun)
+    these = (
+        jobs.c.ended_at > since,
+        jobs.c.depth == 0,
+        jobs.c.pipeline.not_in(but),
+        KEPT,
+        ~rerun,
+        jobs.c.failure_group.is_distinct_from(""),
+    )
     found: list[JobRow] = []
     for reason in _FAILURES:  # one at a time, so that the index gives the order
         query = sa.select(jobs.c.id, jobs.c.ended_at).where(jobs.c.reason == reason.value, *these)

@@ -77,6 +77,13 @@ jobs = Table(
     Column("carry", Text),
     Column("failures", Text),
     Column("data", Text),  # what the last finished phase returned; at the end, the result
+    Column("phase_retries", Integer, nullable=False, server_default="0"),
+    Column("retrying_since", Double),  # the first of those
+    Column("idempotency_key", Text),  # where that is not its id
+    Column("failure_group", Text),  # of its last failure; empty once that is no longer open
+    Column("made_by", Text),  # the job whose run submitted it
+    Column("lineage", Text),  # the first job of that chain
+    Column("generation", Integer, nullable=False, server_default="1"),
     # A protected task's.
     Column("sending", Text),  # the token of its current message, which makes every other message stale
     Column("message", Text),
@@ -108,6 +115,13 @@ jobs = Table(
     ),
     _partial("brakeline_jobs_stopped", "reason", "ended_at", where="reason IS NOT NULL"),
     _partial("brakeline_jobs_reruns", "rerun_of", where="rerun_of IS NOT NULL"),
+    _partial(
+        "brakeline_jobs_failures",
+        "failure_group",
+        "ended_at",
+        "pipeline",
+        where="status = 'failed' AND step > 0",
+    ),
     _partial("brakeline_jobs_untold", "tell_at", where="tell_at IS NOT NULL"),
 )
 
@@ -189,6 +203,24 @@ leader = Table(
     Column("worker", Text, nullable=False),
     Column("fitness", Integer, nullable=False),  # a fitter worker takes over at once
     Column("until", Double, nullable=False),
+)
+
+# A row for each phase that is failing, is held by the outage brake, or is coming back from a hold.
+outages = Table(
+    "brakeline_outages",
+    metadata,
+    Column("pipeline", Text, primary_key=True),
+    Column("phase", Text, primary_key=True),
+    Column("state", Text, nullable=False),
+    Column("since", Double, nullable=False),
+    Column("failed", Text, nullable=False),  # JSON: the ids of the jobs that have failed it in a row
+    Column("error", Text),
+    Column("alert", Boolean, nullable=False),
+    Column("probe_every", Double, nullable=False),
+    Column("give_up_after", Double, nullable=False),
+    Column("probe", Text),  # the job that last started under the hold
+    Column("probed_at", Double, nullable=False),
+    Column("started", Integer, nullable=False),  # runs since the hold lifted
 )
 
 facts = Table(

@@ -15,6 +15,8 @@ _COUNTED: dict[str, str] = {
     Kind.FAILED: "failed jobs of the pipeline {}",
     Kind.UNSERVED: "times that the queue {} was unserved",
     Kind.UNCONFIRMED: "times that tasks on the queue {} were unconfirmed",
+    Kind.OUTAGE: "times that the outage brake held or let go of {}",
+    Kind.LINEAGE: "long lineages of {}",
     Kind.OVERDUE: "times that the {} was overdue",
 }
 

@@ -13,7 +13,7 @@ from brakeline.redaction import redact
 from brakeline.settings import loaded_plugins, settings
 from brakeline.web import monitoring, rest
 from brakeline.web.gate import Gate
-from brakeline.web.pages import jobs, login, overview, rendering
+from brakeline.web.pages import failures, jobs, login, overview, rendering
 from brakeline.web.responses import Json
 
 # The first that matches decides. What is left is a failure further on, such as git's to reach a repository.
@@ -87,7 +87,13 @@ def build() -> Gate:
     for router in _api_routers():
         app.include_router(router, prefix="/api", dependencies=bearer, responses=rest.PROBLEMS)
     app.include_router(monitoring.router)
-    for router in (overview.router, jobs.router, login.router, *loaded_plugins().hooks("pages", "router")):
+    for router in (
+        overview.router,
+        jobs.router,
+        failures.router,
+        login.router,
+        *loaded_plugins().hooks("pages", "router"),
+    ):
         app.include_router(router, include_in_schema=False)
     webhooks = loaded_plugins().merged("routes", "WEBHOOKS")
     for path, (receive, _limit) in webhooks.items():

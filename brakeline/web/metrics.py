@@ -73,6 +73,10 @@ def _installation() -> Iterator[Metric]:
         "worker_slots", "Phases that those can run at once.", sum(each["concurrency"] for each in lasting)
     )
     yield _gauge("workers_unhealthy", "Live workers that can run no phase.", len(status["unhealthy_workers"]))
+    held = {(each["pipeline"], each["phase"]): _seconds(each["since"]) for each in status["held"]}
+    yield _gauge(
+        "outage_held_since_timestamp_seconds", "Phases that the outage brake holds.", held, "pipeline phase"
+    )
     depths = {each["name"]: each["depth"] for each in status["queues"]}
     yield _gauge("queue_depth", "Jobs that are due and not running.", depths, "queue")
     unserved = dict.fromkeys(depths, 0)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query
 
-from brakeline.api import browsing, operations, remote, stats
+from brakeline.api import browsing, operations, remote, stats, triage
 from brakeline.api.jobs import get
 from brakeline.core.states import Status
 from brakeline.errors import InvalidInput, NotFound
@@ -99,7 +99,25 @@ def retry_job(job_id: str) -> Json:
 def rerun_job(job_id: str, how: schemas.Rerun | None = None) -> Json:
     """Make a new job from one that has ended, and return the new one."""
     with conflicts():
-        return Json(browsing.describe(get(job_id).rerun(from_failed=bool(how and how.from_failed))))
+        return Json(browsing.describe(get(job_id).rerun(**vars(how or schemas.Rerun()))))
+
+
+@router.get("/failures", response_model=list[schemas.FailureGroup])
+def list_failures(pipeline: str = "", since: str = "") -> Json:
+    """The open failures, by pipeline, phase, error class and the place that raised."""
+    return Json(triage.list_failures(pipeline=pipeline or None, since=since or None))
+
+
+@router.post("/bulk", response_model=triage.Progress)
+def act_on_jobs(asked: schemas.Bulk) -> Json:
+    """Works for up to ten seconds. If the answer has `after`, send that and its `before` to go on."""
+    return Json(vars(triage.act_on_jobs(**vars(asked), seconds=10)))
+
+
+@router.post("/pipelines/{name:text}/lift", response_model=list[str])
+def lift_outage_brake(name: str) -> Json:
+    """Returns the phases that it held."""
+    return Json(operations.lift(name))
 
 
 @router.get("/pipelines", response_model=list[schemas.Pipeline])

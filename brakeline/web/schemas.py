@@ -1,7 +1,7 @@
 """The API's bodies. The answers' models only describe: a test holds the routes to them."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
@@ -26,6 +26,33 @@ class NewJob(Body):
 
 class Rerun(Body):
     from_failed: bool = Field(default=False, strict=True, description="Keep the phases that finished.")
+    once: bool = Field(default=False, strict=True, description="Return the rerun that exists, if one does.")
+
+
+class Bulk(Body):
+    action: Literal["retry", "rerun", "cancel"]
+    ids: list[Name] = Field(default=[], max_length=10_000)
+    group: Name | None = None
+    pipeline: Name | None = None
+    error: Name | None = None
+    since: Name | None = Field(default=None, description="Such as 2h.")
+    from_failed: bool = Field(default=False, strict=True)
+    dry_run: bool = Field(default=False, strict=True)
+    before: float | None = Field(
+        default=None, allow_inf_nan=False, description="From the last answer, to go on."
+    )
+    after: str = Field(default="", max_length=400, description="From the last answer, to go on.")
+
+
+class FailureGroup(BaseModel):
+    id: str
+    count: int
+    pipeline: str
+    phase: str
+    error: str | None
+    example: str
+    first_at: datetime
+    last_at: datetime
 
 
 class Problem(BaseModel):
@@ -49,6 +76,8 @@ class JobSummary(BaseModel):
     ended_at: datetime | None
     next_run_at: datetime | None
     pruned: bool
+    generation: int
+    made_by: str | None
 
 
 class Job(JobSummary):
@@ -59,6 +88,8 @@ class Job(JobSummary):
     result: Any
     receipts: list[Receipt]
     child_counts: dict[str, int]
+    ancestry: list[str]
+    reruns: list[str]
 
 
 class JobPage(BaseModel):

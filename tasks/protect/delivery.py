@@ -2,17 +2,22 @@
 
 import logging
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from brakeline import ledger
 from brakeline.core import sendings
+from brakeline.core.lineage import Origin
 from brakeline.core.sendings import Sending
-from brakeline.ledger import Refusal, facts
+from brakeline.errors import LedgerUnavailable
+from brakeline.ledger import Refusal, facts, outages
+from brakeline.ledger.database import reading
 from brakeline.settings import settings
 from brakeline.tasks.protect import messages
 from brakeline.tasks.protect.rules import Rules
+from brakeline.tasks.protect.running import Report
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +31,8 @@ class Delivery:
         self._stamp = messages.stamp_in(message.headers)
         self.job_id = self._stamp and self._stamp.job_id
         self.token = self._stamp.token if self._stamp else messages.token_of_unstamped(message)
+        self.outage = rules.brake(self.policy.pipeline, "outage")
+        self.job: Any = None  # once it is claimed
         self.received_at = time.monotonic()
         self.held_at = 0.0  # when the ledger was last told that this worker has it
         self.in_doubt = False  # a claim was sent, and its answer was lost
@@ -90,8 +97,15 @@ class Delivery:
             return None
         return self._receive() or (None if self._claim(worker) else Refusal.STALE)
 
+    def report(self) -> Report:
+        is_held = False
+        if self.outage and self.policy.repeats:
+            with suppress(LedgerUnavailable), reading() as tx:
+                is_held = any(each.pipeline == self.policy.pipeline for each in outages.held(tx))
+        return Report(str(self._message.headers["id"]), Origin.of(self.job), self.job.phase_retries, is_held)
+
     def _claim(self, worker: str) -> bool:
-        limit = self._rules.limit(self.policy.pipeline)
+        limit = self._rules.brake(self.policy.pipeline, "limit")
         request = ledger.TaskRequest(
             str(self.job_id),
             self.token,
@@ -100,8 +114,9 @@ class Delivery:
             self.lease_token,
             settings().lease_seconds,
             limit,
+            self.outage is not None,
         )
         was_in_doubt, self.in_doubt = self.in_doubt, True
         job = ledger.claim_task(request) or (ledger.recover(request) if was_in_doubt else None)
-        self.in_doubt = False
+        self.in_doubt, self.job = False, job
         return job is not None

@@ -77,7 +77,11 @@ class Dispatcher:
     def __init__(self, rules: Rules, worker: Worker) -> None:
         self._app = rules.app
         self._outbox = outbox.Outbox(
-            worker, {name: outbox.Route("", rules.limit(name)) for name in rules.tasks}
+            worker,
+            {
+                name: outbox.Route("", rules.brake(name, "limit"), bool(rules.brake(name, "outage")))
+                for name in rules.tasks
+            },
         )
         self._connection = self._app.connection_for_write()
         self._producer: Any = None

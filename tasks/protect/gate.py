@@ -166,10 +166,11 @@ class Gate:
             # That took its id from the table in which `revoke` looks, though another delivery may be running.
             state.requests.update({each.id: each for each in self.runs.copy() if each.id == request.id})
             raise exceptions.TaskRevokedError(request.id)
-        lease = Lease(str(delivery.job_id), str(delivery.job_id), delivery.lease_token)
-        self.runs[request] = run = Run(request, lease, delivery.policy, self._keeper, self._ended)
+        lease = Lease(str(delivery.job_id), str(delivery.job_id), delivery.lease_token, delivery.outage)
+        report = delivery.report()
+        self.runs[request] = run = Run(request, lease, delivery.policy, report, self._keeper, self._ended)
         self._keeper.leases[lease] = partial(self._terminate, request)
-        return apply(running.run, (target, *args), **options | run.callbacks(options))
+        return apply(running.run, (report, target, *args), **options | run.callbacks(options))
 
     def _claim(self, delivery: Delivery) -> Refusal | None:
         if not self._keeper.down:

@@ -101,8 +101,9 @@ class Producer:
             running.keep(sending)
             return True, None
         stamp = self._store(sending)
-        if stamp is None:
-            refuse(self._app, sending.task_id)
+        if isinstance(stamp, Refusal):
+            if stamp is Refusal.SPENT:
+                refuse(self._app, sending.task_id)
             return True, None
         callers = sys.exc_info()[1]
         try:
@@ -130,13 +131,13 @@ class Producer:
             log.warning("a message of %s cannot be stored: %s", headers["task"], error)
         return None
 
-    def _store(self, sending: Sending) -> Stamp | None:
-        """None if a brake refuses it. The worker stores what could not be stored here."""
+    def _store(self, sending: Sending) -> Stamp | Refusal:
+        """The worker stores what could not be stored here."""
         if time.monotonic() >= self._ledger_at:
             try:
                 ledger_id, found = facts.ledger_id(), ledger.store_sending(sending)
-                if found is Refusal.SPENT:
-                    return None
+                if found is Refusal.SPENT or found is Refusal.LINEAGE:
+                    return found
                 if isinstance(found, str):
                     return Stamp(ledger_id, sending.token, found)
             except BrakelineError as error:

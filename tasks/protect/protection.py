@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import celery
-from celery import bootsteps
+from celery import bootsteps, signals
 
 from brakeline.errors import InvalidInput
 from brakeline.tasks.protect import control
@@ -32,6 +32,22 @@ class _Step(bootsteps.StartStopStep):
             self._worker.stop()
 
 
+def _before_the_pool(sender: Any, **_: Any) -> None:
+    """Its processes take each task's `run` as they start."""
+    if rules := vars(sender.app).get("brakeline_rules"):
+        from brakeline.tasks.protect import running
+
+        for name, task in sender.app.tasks.items():
+            brakes = getattr(task, "brakes", None)
+            if (
+                rules.enforce
+                and rules.has(name)
+                and isinstance(brakes, dict)
+                and (brakes.get("retry") or brakes.get("outage"))
+            ):
+                task.run = running.retrying(task, brakes.get("retry"))
+
+
 class _Sender:
     """Stands in for `app.send_task`, through which Celery sends every task."""
 
@@ -56,6 +72,7 @@ def rules_of(app: Any) -> Rules:
         app.brakeline_rules = rules = Rules(app)
         app.send_task = _Sender(rules)
         app.steps["consumer"].add(_Step)
+        signals.worker_init.connect(_before_the_pool)
         control.hook_in(rules)
     found: Rules = app.brakeline_rules
     return found

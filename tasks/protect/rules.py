@@ -4,6 +4,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from brakeline.core import bounds
+from brakeline.core.failures import check_options
 from brakeline.core.policy import TASK_PHASE, Policy
 from brakeline.errors import InvalidInput
 
@@ -15,6 +16,9 @@ _DEFAULTS: dict[str, Any] = {
     "expires": 7 * bounds.DAY,
     "by_hand": True,
     "alert": True,
+    "retry": None,
+    "outage": None,
+    "max_generations": None,
 }
 
 
@@ -27,6 +31,7 @@ def brakes_of(task: Any) -> dict[str, Any]:
         bounds.count("max_retries", found["max_retries"], 0, 10**9)
         bounds.seconds("backoff", found["backoff"], most=bounds.DAY)
         bounds.seconds("expires", found["expires"], most=366 * bounds.DAY, zero=False)
+        check_options(found["retry"], found["outage"], found["max_generations"])
         if found["limit"] is not None:
             bounds.count("limit", found["limit"], 1, 10**6)
     except InvalidInput as error:
@@ -70,7 +75,7 @@ class Rules:
         """A producer may lack the task's code, so it has the defaults until a worker claims the job."""
         key = (name, queue, self.enforce, self.everywhere)
         if key not in self._policies:
-            task = self.tasks.get(name)
+            task = self.app.tasks.get(name) if self.app.finalized else None
             brakes = brakes_of(task)
             self._policies[key] = Policy(
                 name,
@@ -82,11 +87,13 @@ class Rules:
                 limited=brakes["limit"] is not None,
                 by_hand=brakes["by_hand"],
                 alert=brakes["alert"],
+                max_generations=brakes["max_generations"],
                 repeats=self.enforce and task is not None and may_repeat(task),
                 enforce=self.enforce,
                 everywhere=self.everywhere and self.enforce,
             )
         return self._policies[key]
 
-    def limit(self, name: str) -> int | None:
-        return (getattr(self.tasks[name], "brakes", None) or {}).get("limit") if self.enforce else None
+    def brake(self, name: str, key: str) -> Any:
+        """One of those that `enforce=False` switches off."""
+        return (getattr(self.app.tasks[name], "brakes", None) or {}).get(key) if self.enforce else None

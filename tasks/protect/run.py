@@ -52,7 +52,13 @@ class Run:
     """Celery handles each result first, as it would without us. Only a requeue waits for the settle."""
 
     def __init__(
-        self, request: Any, lease: Lease, rules: Policy, keeper: Keeper, ended: Callable[["Run", bool], None]
+        self,
+        request: Any,
+        lease: Lease,
+        rules: Policy,
+        report: Report,
+        keeper: Keeper,
+        ended: Callable[["Run", bool], None],
     ) -> None:
         self.request, self.lease, self._rules, self._keeper, self._ended = (
             request,
@@ -61,7 +67,7 @@ class Run:
             keeper,
             ended,
         )
-        self._report = Report(str(request.id))
+        self._report = report
         self._requeue: Callable[[], None] | None = None
         self._is_over = self.is_cancelled = False
         # After that, the broker may have delivered it again, and the copy have been dropped as stale.
@@ -184,6 +190,9 @@ class Run:
             )
         if self.request.type == CHORD_UNLOCK:  # it polls for as long as its chord takes
             return Retried(outcome, text, traceback, times=None, within=self._rules.expires)
+        if self._report.delay is not None:
+            retry = self.request.task.brakes["retry"]
+            return Retried(outcome, text, traceback, retry.times, retry.within, self._report.delay)
         times = brakes.MOST_RETRIES if self._report.celery_counts else brakes.UNCOUNTED_RETRIES
         return Retried(outcome, text, traceback, times)
 
@@ -207,7 +216,7 @@ class Run:
                 ledger.give_up_lease(self.lease, REVOKED)
 
         # One that may repeat is settled before it is acknowledged, or a crash in between would repeat it.
-        if self._rules.repeats or self._rules.limited or self.is_cancelled:
+        if self._rules.repeats or self._rules.limited or self.lease.outage or self.is_cancelled:
             self._end(settle)
         elif not self._is_over:
             self._is_over = True

@@ -2,16 +2,19 @@
 
 import logging
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import wraps
 from types import FrameType
 from typing import Any
 
-from celery import current_task
+from celery import current_task, exceptions
 
-from brakeline.core import sendings
+from brakeline.core import lineage, sendings
+from brakeline.core.failures import Retry
+from brakeline.core.lineage import Origin
 from brakeline.core.sendings import Sending
 from brakeline.core.serialization import TAIL_CHARS
 
@@ -21,6 +24,10 @@ class Report:
     """It travels from the pool to the worker's main process with the run's result."""
 
     task_id: str
+    origin: Origin
+    retries: int = 0  # planned ones so far
+    is_probe: bool = False  # of an outage, and free to run again
+    delay: float | None = None  # of a retry that `brakes=` declares
     failing: bool = False  # whatever runs now is a failure hook or an errback
     can_keep: bool = True
     then: Sending | None = None
@@ -30,6 +37,7 @@ class Report:
 
 
 _current: ContextVar[Report | None] = ContextVar("brakeline_report", default=None)
+lineage.finders.append(lambda: (report := _current.get()) and report.origin)
 
 
 @contextmanager
@@ -64,18 +72,44 @@ _log.setFormatter(logging.Formatter("%(levelname)s %(name)s: %(message)s"))
 _LOGGERS = (logging.getLogger(), logging.getLogger("celery.task"))
 
 
-def run(trace: Any, name: str, task_id: str, *args: Any) -> Report:
+def run(report: Report, trace: Any, *args: Any) -> Report:
     """Celery's tracer, as the pool calls it."""
     for logger in _LOGGERS:
         if _log not in logger.handlers:  # late, since Celery leaves a logger that has a handler alone
             logger.addHandler(_log)
-    with reporting_to(Report(str(task_id))) as report:
-        report.result = trace(name, task_id, *args)
+    with reporting_to(report):
+        report.result = trace(*args)
     return report
 
 
+def retrying(task: Any, retry: Retry | None) -> Callable[..., Any]:
+    """The task's `run`, which turns a declared error, or a probe's, into a retry before Celery fails it."""
+    plain = task.run
+
+    @wraps(plain)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return plain(*args, **kwargs)
+        except exceptions.TaskPredicate:
+            raise
+        except Exception as error:
+            report, is_declared = _current.get(), retry is not None and isinstance(error, retry.on)
+            if not (
+                report
+                and str(task.request.id) == report.task_id
+                and not report.then
+                and (is_declared or report.is_probe)
+            ):
+                raise
+            report.delay = retry.delay(error, report.retries) if retry and is_declared else None
+            task.signature_from_request().apply_async()  # with `retries` as it was: that count is Celery's
+            raise exceptions.Retry(exc=error) from error
+
+    return run
+
+
 def _callers() -> Iterator[tuple[str, FrameType]]:
-    """Celery says nowhere else why it is sending. Only a sending of a task's own id asks."""
+    """Celery says nowhere else why it is sending."""
     for frame, _line in traceback.walk_stack(None):
         if frame.f_globals.get("__name__") in ("celery.app.trace", "celery.app.task"):
             yield frame.f_code.co_name, frame
@@ -88,9 +122,22 @@ def _in_failure_hook() -> bool:
     )
 
 
+def _is_celerys_own() -> bool:
+    """Whether it is the next link of a canvas, rather than a sending by the task's code or hooks."""
+    for frame, _line in traceback.walk_stack(None):
+        name, module = frame.f_code.co_name, frame.f_globals.get("__name__")
+        if name in ("on_success", "after_return") or module == "celery.utils.dispatch.signal":
+            return False
+        if module == "celery.app.builtins" or (name, module) == ("trace_task", "celery.app.trace"):
+            return module == "celery.app.builtins" or frame.f_locals.get("state") == "SUCCESS"
+    return False
+
+
 def classified(sending: Sending) -> Sending:
-    """With `is_attempt` set by where it is sent from."""
+    """With `is_attempt` and its lineage set by where it is sent from."""
     report, request = _current.get(), getattr(current_task, "request", None)
+    if origin := lineage.current():
+        sending = replace(sending, origin=origin, is_link=report is not None and _is_celerys_own())
     if report is not None and sendings.job_id_of(report.task_id) == sending.job_id:
         is_new_spelling = sending.task_id != report.task_id
         return replace(sending, is_attempt=is_new_spelling or report.failing or _in_failure_hook())

@@ -8,9 +8,11 @@ from celery.backends.base import DisabledBackend
 
 from brakeline import ledger
 from brakeline.core import policy
-from brakeline.core.states import Outcome, Status
+from brakeline.core.lineage import Origin
+from brakeline.core.states import Outcome, Reason, Status
 from brakeline.ledger import rows
 from brakeline.ledger.rows import JobRow
+from brakeline.settings import settings
 from brakeline.tasks.protect import messages
 from brakeline.tasks.protect.rules import CHORD_UNLOCK, Rules
 from brakeline.tasks.protect.running import Report, reporting_to
@@ -52,7 +54,11 @@ def _tell(app: Any, task: Any, job: JobRow) -> None:
     try:
         raise kind(f"{job.reason}: {job.error}")
     except kind as error:
-        with reporting_to(Report(request.id, failing=True, can_keep=False)):
+        # An errback that sends the task again would be refused too, and must not be called for that.
+        bound = policy.load(job.policy).max_generations or settings().max_generations
+        if job.reason == Reason.LINEAGE and job.generation > bound + 1:
+            request.errbacks = None
+        with reporting_to(Report(request.id, Origin.of(job), failing=True, can_keep=False)):
             task.backend.mark_as_failure(request.id, error, request=request, store_result=store)
             if job.pipeline == CHORD_UNLOCK:
                 task.backend.chord_error_from_stack(app.signature(request.args[1]), error)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import psutil
 
 from brakeline.core.states import Outcome
-from brakeline.core.verdicts import Deferred, Failed
+from brakeline.core.verdicts import Failed, Verdict
 from brakeline.tasks.supervision import exit_causes
 from brakeline.tasks.worker import output_pipes, process_tree
 from brakeline.tasks.worker.executor import INTERRUPT
@@ -168,7 +168,7 @@ class Watchdog:
         slot.remove()
         remove_tree(slot.workdir)
 
-    def _verdict(self, slot: Slot, run: Run) -> Failed | Deferred:
+    def _verdict(self, slot: Slot, run: Run) -> Verdict:
         code = slot.exit_code
         if self.main_is_gone and code is None and slot.stop in (Stop.NONE, Stop.SHUTDOWN):
             return Failed(Outcome.CRASHED, "its worker's main process died")  # and took the pool along

@@ -15,7 +15,7 @@ from brakeline import execution
 from brakeline.core.context import RUN_VARIABLE, Context
 from brakeline.core.definition import Phase, Pipeline
 from brakeline.core.states import Outcome
-from brakeline.core.verdicts import Deferred, Failed, Verdict
+from brakeline.core.verdicts import Deferred, Failed, Retried, Verdict
 from brakeline.ledger.rows import JobRow
 from brakeline.tasks import compat
 from brakeline.tasks.worker import output_pipes, process_tree
@@ -70,7 +70,7 @@ class Executor:
         with self._capture.active(writer):
             verdict = self._call(pipeline, phase, job)
         children = process_tree.own_children() - self._children
-        if isinstance(verdict, Failed | Deferred):
+        if isinstance(verdict, Failed | Deferred | Retried):
             process_tree.kill(children, run.token, [run.pipe])
             self._state.disk.run()  # before the next job, in case that was why
         elif children:
@@ -81,9 +81,9 @@ class Executor:
             stop = self._slot.finish()
         os.close(reader)
         if stop:  # whatever it returned: a phase that swallows the interruption has not succeeded
-            verdict = run.stopped(stop, verdict.traceback if isinstance(verdict, Failed) else None)
+            verdict = run.stopped(stop, verdict.traceback if isinstance(verdict, Failed | Retried) else None)
         # No thread can be killed, and whatever held a killed child would fail the next run that used it.
-        if isinstance(verdict, Failed | Deferred) and (
+        if isinstance(verdict, Failed | Deferred | Retried) and (
             stop or children or set(threading.enumerate()) - set(threads)
         ):
             self._slot.leave(verdict)
@@ -105,7 +105,7 @@ class Executor:
                 self._in_phase = True
                 return execution.run_phase(pipeline, phase, job, Context(job, self._slot))
             except BaseException as error:
-                return execution.classify(error, phase)
+                return execution.classify(error, phase, job.phase_retries)
             finally:
                 self._in_phase = False
                 if os.getpid() != self._slot.pid:  # a fork of the phase must not go on as a worker

@@ -16,10 +16,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
+from typing import Any
 
 from brakeline.core import serialization
+from brakeline.core.failures import Outage
 from brakeline.core.states import Outcome
-from brakeline.core.verdicts import Deferred, Failed, Finished, Lease, Verdict
+from brakeline.core.verdicts import Deferred, Failed, Finished, Lease, Retried, Verdict
 
 # Offsets. Each of the last three is a length and then that many bytes.
 _STATE, _STOP, _EXIT, _PROGRESS, _RUN, _LOG, _VERDICT = 0, 1, 2, 8, 24, 16_384, 49_152
@@ -50,11 +52,12 @@ class Run:
     timeout: float
     limited: bool
     started: float  # on the monotonic clock, which stands still while a laptop sleeps
+    outage: dict[str, Any] | None = None  # its pipeline's, as JSON
     pipe: int = 0  # the inode of its output
 
     @property
     def lease(self) -> Lease:
-        return Lease(self.job_id, self.root_id, self.token)
+        return Lease(self.job_id, self.root_id, self.token, Outage(**self.outage) if self.outage else None)
 
     @property
     def age(self) -> float:
@@ -176,12 +179,12 @@ class Slot:
         self._map[_STATE] = State.SETTLING
         return self.stop
 
-    def leave(self, verdict: Failed | Deferred) -> None:
+    def leave(self, verdict: Failed | Deferred | Retried) -> None:
         """For the watchdog to record, once this process has gone."""
-        if isinstance(verdict, Failed):
+        if not isinstance(verdict, Deferred):
             verdict = replace(
                 verdict,
-                error=serialization.head(verdict.error),
+                error=serialization.head(verdict.error or ""),
                 traceback=serialization.tail(verdict.traceback),
             )
         else:
@@ -209,7 +212,7 @@ class Slot:
         self._map[_STOP] = stop
 
     @property
-    def verdict_left(self) -> Failed | Deferred | None:
+    def verdict_left(self) -> Failed | Deferred | Retried | None:
         return pickle.loads(left) if (left := self._get(_VERDICT)) else None
 
     @property

@@ -85,7 +85,10 @@ class WorkerState:
         self.worker = worker
         self.main_pid = os.getpid()
         self.pipelines = {name: each for name, each in registry.everything().items() if name in worker.serves}
-        self.routes = {name: Route(each.queue, each.limit) for name, each in self.pipelines.items()}
+        self.routes = {
+            name: Route(each.queue, each.limit, each.outage is not None)
+            for name, each in self.pipelines.items()
+        }
         self.folder = settings().home / "workers" / self.worker.id
         self.inbox, self._outbox = socket.socketpair(type=socket.SOCK_DGRAM)
         self._outbox.setblocking(False)

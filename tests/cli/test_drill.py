@@ -10,7 +10,7 @@ from tests.support.waiting import until
 
 def drilled(site):
     results = site.json("drill", "--json")
-    assert len(results) == 12
+    assert len(results) == 15
     assert all(result["engaged"] and result["job_ids"] for result in results), results
     return [brakeline.get(job_id) for result in results for job_id in result["job_ids"]]
 
@@ -42,7 +42,7 @@ def test_the_drill_does_not_wait_for_workers_that_are_all_busy(site):
     until(lambda: runs(real.id))
     brakeline.pause("verify")
     printed = site.cli("drill", code=1).stdout
-    assert "10 of 12 brakes engaged" in printed
+    assert "13 of 15 brakes engaged" in printed
     assert "three_strikes: DID NOT ENGAGE" in printed
     assert "it is paused" in printed
     assert site.json("status", "--json")["drill"] == {"last_passed_at": None}

@@ -50,6 +50,10 @@ def build(conf, protect):
             case "resend":
                 self.apply_async([key], {"then": then}, task_id=f"{self.request.id}-retry1")
                 raise ValueError("no such order")
+            case "call" if Path("down").exists():
+                raise ConnectionError("the bank hung up")
+            case "breed":
+                self.delay(key, then=then)
             case "replace":
                 return self.replace(app.signature("add", (20, 22)))
         return key
@@ -63,6 +67,10 @@ def build(conf, protect):
         "hooked": {"base": Resends},
         "single": {"brakes": {"limit": 1}},
         "stubborn": {"brakes": {"max_retries": 99}},
+        "webhook": {"brakes": {"retry": brakeline.Retry(ConnectionError, times=7, backoff=0)}},
+        "guarded": {"acks_late": True, "brakes": {"outage": brakeline.Outage(after=2, probe_every=0.3)}},
+        "fragile": {"brakes": {"outage": brakeline.Outage(after=2, probe_every=0.3)}},
+        "breeder": {"brakes": {"max_generations": 3}},
         "left_out": {},
     }
     for name, options in kinds.items():

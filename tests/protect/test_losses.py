@@ -109,7 +109,7 @@ def test_a_chord_that_never_completes_fails_in_the_end(open_shop, tmp_path):
     stuck = celery.chord([charge.s("stuck", gate="never"), add.s(1)], add.s(), app=shop.app).delay()
     until(lambda: len(brakeline.list_jobs(pipeline="celery.chord_unlock")[0].receipts) > 3)
     with transaction() as tx:
-        tx.execute(jobs.update().values(created_at=jobs.c.created_at - 8 * 86_400))
+        tx.execute(jobs.update().values(retrying_since=jobs.c.retrying_since - 8 * 86_400))
     assert outcome(stuck) == "MaxRetriesExceededError"
 
 

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,9 +12,11 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 import brakeline
+from brakeline import ledger
 from brakeline.api import retention, stats
 from brakeline.core import verdicts
 from brakeline.core.policy import Policy
+from brakeline.core.states import Outcome
 from brakeline.ledger import worker_registry
 from brakeline.ledger.database import transaction
 from brakeline.ledger.tables import jobs
@@ -309,3 +312,16 @@ def test_schemathesis_finds_no_server_error_and_no_answer_that_breaks_the_docume
         env={"NO_PROXY": "127.0.0.1"},
     )
     assert int(re.search(r"(\d+) generated", done.stdout)[1]) > 200
+
+
+def test_failures_are_grouped_and_acted_on_in_bulk_by_the_api_and_the_page(api):
+    for job_id in ("bulk1", "bulk2", "bulk3"):
+        steps.submit(job_id, pipeline="bulky", max_retries=0)
+        ledger.settle(steps.claim(job_id), verdicts.Failed(Outcome.ERROR, f"OSError: <b>{job_id}"), None)
+    (group,) = api.get("/api/failures", params={"pipeline": "bulky"}).json()
+    assert (group["count"], "&lt;b&gt;bulk3" in api.get("/failures", headers=HTML).text) == (3, True)
+    assert api.post("/api/bulk", json={"action": "retry"}).status_code == 422
+    assert api.post("/api/bulk", json={"action": "retry", "ids": ["bulk1"]}).json()["done"] == 1
+    api.post("/failures", data={"action": "rerun", "group": group["id"], "before": time.time() + 5})
+    assert [len(api.get(f"/api/jobs/bulk{n}").json()["reruns"]) for n in (1, 2, 3)] == [0, 1, 1]
+    assert api.post("/api/bulk", json={"action": "cancel", "pipeline": "bulky"}).json()["done"] == 3

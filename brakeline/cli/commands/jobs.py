@@ -1,7 +1,9 @@
 """`brakeline jobs …`."""
 
+import shlex
 import sys
-from typing import Annotated
+import time
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +15,12 @@ from brakeline.core.policy import TASK_PHASE
 jobs = typer.Typer(help="List, inspect, cancel, retry and rerun jobs.", no_args_is_help=True)
 
 JobId = Annotated[str, typer.Argument(metavar="ID", help="The job's id, or any of its attempts'.")]
+JobIds = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Or give a group or a filter.")]
+Group = Annotated[str | None, typer.Option(metavar="ID", help="A group that `jobs failures` lists.")]
+OfPipeline = Annotated[str | None, typer.Option(help="Only this pipeline's.")]
+Error = Annotated[str | None, typer.Option(metavar="TEXT", help="Only those whose error holds this.")]
+Since = Annotated[str | None, typer.Option(metavar="AGE", help="Only those this recent, such as 2h.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Count, and change nothing.")]
 
 
 def _report(job: "brakeline.Job", as_json: bool) -> None:
@@ -24,7 +32,7 @@ def _report(job: "brakeline.Job", as_json: bool) -> None:
 
 @jobs.command("list")
 def list_jobs(
-    pipeline: Annotated[str | None, typer.Option(help="Only this pipeline's.")] = None,
+    pipeline: OfPipeline = None,
     status: Annotated[str | None, typer.Option(help="Only those in this state.")] = None,
     children: Annotated[bool, typer.Option("--children", help="Include the children of fan-outs.")] = False,
     limit: int = 50,
@@ -67,25 +75,101 @@ def show(job_id: JobId, as_json: AsJson = False) -> None:
 
 
 @jobs.command()
-def cancel(job_id: JobId, as_json: AsJson = False) -> None:
-    """End a job and its children, running or not."""
-    _report(brakeline.get(job_id).cancel(), as_json)
+def failures(pipeline: OfPipeline = None, since: Since = None, as_json: AsJson = False) -> None:
+    """Group the open failures by pipeline, phase, error class and the place that raised."""
+    found = brakeline.list_failures(pipeline=pipeline, since=since)
+    if as_json:
+        text.show_json(found)
+        return
+    rows = [
+        (
+            each["id"],
+            each["count"],
+            each["pipeline"],
+            each["phase"],
+            text.when(each["first_at"]),
+            text.when(each["last_at"]),
+            each["example"],
+            text.brief(each["error"], 80),
+        )
+        for each in found
+    ]
+    header = ("GROUP", "JOBS", "PIPELINE", "PHASE", "FIRST", "LAST", "EXAMPLE", "ERROR")
+    text.show(*(text.table(header, rows) if rows else ["No open failures."]))
+
+
+def _act(
+    action: Any, ids: list[str] | None, dry_run: bool, as_json: bool, from_failed: bool = False, **wanted: Any
+) -> None:
+    if ids and not ids[1:] and not dry_run and not any(each is not None for each in wanted.values()):
+        job = brakeline.get(ids[0])
+        _report(job.rerun(from_failed) if action == "rerun" else getattr(job, action)(), as_json)
+        return
+    shown_at = time.monotonic()
+
+    def show_progress(so_far: Any) -> None:
+        nonlocal shown_at
+        if time.monotonic() > shown_at + 1:
+            shown_at = time.monotonic()
+            print(
+                f"{so_far.done + so_far.at_breaker + so_far.refused:,} of {so_far.matched:,}", file=sys.stderr
+            )
+
+    done = brakeline.act_on_jobs(
+        action, ids or (), from_failed=from_failed, dry_run=dry_run, on_progress=show_progress, **wanted
+    )
+    if as_json:
+        text.show_json(vars(done))
+        return
+    text.show(done.summary)
+    if done.at_breaker:
+        same = [*(ids or ()), *(f"--{name}={value}" for name, value in wanted.items() if value is not None)]
+        text.show(f"For those: brakeline jobs rerun --from-failed {shlex.join(same)}")
 
 
 @jobs.command()
-def retry(job_id: JobId, as_json: AsJson = False) -> None:
-    """Grant a failed job one more attempt, within the breaker."""
-    _report(brakeline.get(job_id).retry(), as_json)
+def cancel(
+    ids: JobIds = None,
+    group: Group = None,
+    pipeline: OfPipeline = None,
+    error: Error = None,
+    since: Since = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """End jobs and their children, running or not. With --group, also close that group's failures."""
+    _act("cancel", ids, dry_run, as_json, group=group, pipeline=pipeline, error=error, since=since)
+
+
+@jobs.command()
+def retry(
+    ids: JobIds = None,
+    group: Group = None,
+    pipeline: OfPipeline = None,
+    error: Error = None,
+    since: Since = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Grant failed jobs one more attempt each, within the breaker."""
+    _act("retry", ids, dry_run, as_json, group=group, pipeline=pipeline, error=error, since=since)
 
 
 @jobs.command()
 def rerun(
-    job_id: JobId,
+    ids: JobIds = None,
+    group: Group = None,
+    pipeline: OfPipeline = None,
+    error: Error = None,
+    since: Since = None,
     from_failed: Annotated[bool, typer.Option("--from-failed", help="Keep the finished phases.")] = False,
+    dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Make a new job from an ended one."""
-    _report(brakeline.get(job_id).rerun(from_failed), as_json)
+    """Make a new job from each ended one."""
+    _act(
+        "rerun", ids, dry_run, as_json, from_failed, group=group, pipeline=pipeline, error=error, since=since
+    )
 
 
 def register(app: typer.Typer) -> None:

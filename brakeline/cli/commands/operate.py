@@ -1,4 +1,4 @@
-"""`brakeline status`, `migrate`, `pause` and `resume`."""
+"""`brakeline status`, `migrate`, `pause`, `resume` and `lift`."""
 
 from typing import Any
 
@@ -25,6 +25,11 @@ def _problems(found: dict[str, Any]) -> list[str]:
         ),
         *(f"worker {each['name']} cannot run phases: {each['why']}" for each in found["unhealthy_workers"]),
         *(f"queue {each['queue']} has {each['jobs']} unserved: {each['why']}" for each in found["unserved"]),
+        *(
+            f"the outage brake has held {each['pipeline']}, phase {each['phase']}, "
+            f"since {when(each['since'])}: {brief(each['error'], 200)}"
+            for each in found["held"]
+        ),
         *(f"{name} is overdue; is beat running?" for name in overdue(found)),
     ]
 
@@ -108,6 +113,12 @@ def resume(pipeline: str) -> None:
     show(f"{pipeline} is resumed.")
 
 
+def lift(pipeline: str) -> None:
+    """Lift the outage brake from a pipeline."""
+    phases = brakeline.lift(pipeline)
+    show(f"Lifted from {pipeline}: {', '.join(phases)}." if phases else f"No phase of {pipeline} is held.")
+
+
 def register(app: typer.Typer) -> None:
-    for command in (status, migrate, pause, resume):
+    for command in (status, migrate, pause, resume, lift):
         app.command()(command)

@@ -132,10 +132,15 @@ def pipeline_list(request: Request) -> Response:
 
 @router.post("/pipelines")
 def act_on_pipeline(
-    action: Annotated[Literal["pause", "resume"], Form()],
+    action: Annotated[Literal["pause", "resume", "lift"], Form()],
     pipeline: Annotated[str, Form()],
     back: Annotated[str, Form()] = "/pipelines",
 ) -> Response:
+    if action == "lift":
+        phases = operations.lift(pipeline)
+        return rendering.go(
+            back, f"Lifted the hold on {pipeline}." if phases else f"{pipeline} was not held."
+        )
     if action == "pause":
         operations.pause(pipeline)
         return rendering.go(back, f"Paused {pipeline}. Its running phases finish, and no more start.")

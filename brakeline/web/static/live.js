@@ -84,6 +84,8 @@ document.addEventListener("change", ({ target }) => {
   }
 });
 
+document.querySelector("[data-continue]")?.requestSubmit();
+
 const note = document.querySelector(".note");
 note?.addEventListener("click", () => note.remove());
 if (note?.matches(".succeeded")) setTimeout(() => note.remove(), 8000);

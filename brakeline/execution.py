@@ -102,7 +102,7 @@ def _free_locals(error: BaseException | None) -> None:
         error = error.__context__ if isinstance(error, MemoryError) else None
 
 
-def _describe(error: Any) -> str:
+def describe(error: Any) -> str:
     if isinstance(error, SystemExit):
         return f"the phase called sys.exit({error.code!r})"
     # `traceback` copes with an exception whose own __str__ raises.
@@ -150,7 +150,7 @@ def classify(raised: BaseException, phase: Phase, retries: int = 0) -> Verdict:
     error = _cause(raised)
     outcome = _outcome(error)
     if outcome == Outcome.DEFERRED:
-        return Deferred(error.seconds if isinstance(error, Later) else 1, phase.max_waits, _describe(error))
+        return Deferred(error.seconds if isinstance(error, Later) else 1, phase.max_waits, describe(error))
     # A task group's errors are declared only if each one is.
     if (
         outcome == Outcome.ERROR
@@ -158,6 +158,6 @@ def classify(raised: BaseException, phase: Phase, retries: int = 0) -> Verdict:
         and all(isinstance(each, retry.on) for each in _leaves(raised))
     ):
         return Retried(
-            outcome, _describe(error), trace(raised), retry.times, retry.within, retry.delay(error, retries)
+            outcome, describe(error), trace(raised), retry.times, retry.within, *retry.delays(error, retries)
         )
-    return Failed(outcome, _describe(error), trace(raised))
+    return Failed(outcome, describe(error), trace(raised))

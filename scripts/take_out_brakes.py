@@ -74,7 +74,7 @@ REMOVALS = {
     ),
     "planned retries": Removal(
         "brakeline/ledger/settling.py",
-        "job.phase_retries >= verdict.times",
+        "used >= verdict.times",
         "False",
         "declared_retries",
     ),

@@ -4,41 +4,45 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, Literal
 
 from brakeline import ledger
 from brakeline.api.jobs import Job, get, moment, plain
 from brakeline.core import policy
-from brakeline.core.brakes import BREAKER
-from brakeline.core.states import Status
-from brakeline.errors import InvalidInput, Locked
+from brakeline.errors import InvalidInput, Locked, NotFound
 from brakeline.ledger import triage
 from brakeline.ledger.database import reading
 
 Action = Literal["retry", "rerun", "cancel"]
+Age = str | float | timedelta | None
 
 GROUPS_LISTED = 1_000
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _REFUSALS_LISTED = 10
 
 
-def _seconds(since: str | float | None) -> float | None:
+def _seconds(since: Age) -> float | None:
+    if isinstance(since, timedelta):
+        return since.total_seconds()
     if since is None or isinstance(since, int | float):
         return since
-    if not (found := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw])", since.strip().lower())):
+    if not (found := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw])", str(since).strip().lower())):
         raise InvalidInput(f"since is {since!r:.50}; write it as 90s, 15m, 2h, 3d or 1w")
     return float(found[1]) * _UNITS[found[2]]
 
 
-def _filter(since: str | float | None, before: float | None = None, **texts: str | None) -> triage.Filter:
+def _filter(since: Age, before: float | None = None, **texts: str | None) -> triage.Filter:
     for name, text in texts.items():
         # An empty one, as from a shell variable that is unset, would match every job.
         if text is not None and not (0 < len(text) <= 500 and text.isprintable()):
             raise InvalidInput(f"{name} takes 1 to 500 printable characters")
+    if (name := texts.get("pipeline") or "") and not triage.is_known(name):
+        raise NotFound(f"there is no pipeline {name!r}")
     return triage.Filter(since=_seconds(since), before=before, **texts)
 
 
-def list_failures(*, pipeline: str | None = None, since: str | float | None = None) -> list[dict[str, Any]]:
+def list_failures(*, pipeline: str | None = None, since: Age = None) -> list[dict[str, Any]]:
     """Open failures by pipeline, phase, error class and the place that raised: the largest group first."""
     return [
         {
@@ -75,6 +79,8 @@ class Progress:
             else {"retry": "Retried", "rerun": "Reran", "cancel": "Cancelled"}[self.action]
         )
         text = f"{verb} {self.done:,} of {self.matched:,} jobs."
+        if not self.matched:
+            text += " No job matches; `brakeline jobs failures` lists the open groups."
         if self.at_breaker:
             text += f" {self.at_breaker:,} were at the circuit breaker, and need a rerun."
         return text + (f" {self.refused:,} were refused, such as: {self.refusals[0]}" if self.refused else "")
@@ -82,17 +88,14 @@ class Progress:
 
 def _act(job: Job, progress: Progress, from_failed: bool, dismiss: bool) -> None:
     action = progress.action
-    if action == "retry" and job.status == Status.FAILED and job.attempt >= BREAKER:
-        progress.at_breaker += 1
-        return
     if action == "cancel" and job.ended_at is not None and not dismiss:
         raise InvalidInput(f"{job.id} had already ended")
     if action != "cancel" and not policy.load(job._row.policy).by_hand:
         raise InvalidInput(f"pipeline {job.pipeline!r} forbids a {action} by hand")
-    if progress.dry_run:
+    if action == "retry":
+        ledger.retry(job.id, unless_rerun=True, dry_run=progress.dry_run)
+    elif progress.dry_run:
         pass
-    elif action == "retry":
-        ledger.retry(job.id)
     elif action == "rerun":
         job.rerun(from_failed, once=True)
     elif job.ended_at is None:
@@ -104,12 +107,12 @@ def _act(job: Job, progress: Progress, from_failed: bool, dismiss: bool) -> None
 
 def act_on_jobs(
     action: Action,
-    ids: Iterable[str] = (),
+    ids: Iterable[str] | None = None,
     *,
     group: str | None = None,
     pipeline: str | None = None,
     error: str | None = None,
-    since: str | float | None = None,
+    since: Age = None,
     from_failed: bool = False,
     dry_run: bool = False,
     on_progress: Callable[[Progress], None] = lambda _progress: None,
@@ -124,8 +127,8 @@ def act_on_jobs(
     """
     if action not in ("retry", "rerun", "cancel"):
         raise InvalidInput(f"there is no action {action!r}; use retry, rerun or cancel")
-    named = [ids] if isinstance(ids, str) else list(ids)
-    if bool(named) == any(each is not None for each in (group, pipeline, error, since)):
+    named = [ids] if isinstance(ids, str) else list(ids or ())
+    if (ids is not None) == any(each is not None for each in (group, pipeline, error, since)):
         raise InvalidInput("name either jobs, or a group or filter")
     with reading() as tx:
         progress = Progress(action, dry_run, tx.now() if before is None else before)
@@ -133,13 +136,15 @@ def act_on_jobs(
     failed = action != "cancel" or group is not None
     picked = (
         sorted({each for each in named if each > after})
-        if named
+        if ids is not None
         else triage.pick(wanted, failed, action == "cancel", after)
     )
     progress.matched, started = len(picked), time.monotonic()
     for job_id in picked:
         try:
             _act(get(job_id), progress, from_failed, dismiss=group is not None)
+        except ledger.AtBreaker:
+            progress.at_breaker += 1
         except (InvalidInput, Locked) as refusal:
             progress.refused += 1
             progress.refusals = [*progress.refusals, str(refusal)][:_REFUSALS_LISTED]

@@ -3,7 +3,9 @@
 import hashlib
 import math
 import re
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
 from typing import Any
 
 from brakeline.core import bounds, brakes
@@ -35,12 +37,14 @@ class Retry:
         bounds.seconds("Retry's backoff", self.backoff, most=30 * bounds.DAY)
         bounds.seconds("Retry's max_backoff", self.max_backoff, most=30 * bounds.DAY)
 
-    def delay(self, error: BaseException, retries: int) -> float:
-        """After that many retries. An error with a numeric `retry_after` sets its own."""
-        asked = getattr(error, "retry_after", None)
-        if isinstance(asked, int | float) and not isinstance(asked, bool) and not math.isnan(asked):
-            return float(max(0, min(asked, self.within)))
-        return brakes.backoff_for(retries, self.backoff, self.max_backoff)
+    def delays(self, error: BaseException, retries: int) -> tuple[float, float]:
+        """The backoff after that many retries, and the wait that the error asks for in its place."""
+        asked: Any = getattr(error, "retry_after", None)
+        with suppress(TypeError, ValueError, OverflowError):  # a header's value is text
+            seconds = asked.total_seconds() if isinstance(asked, timedelta) else float(asked)
+            if not (isinstance(asked, bool) or math.isnan(seconds)):
+                return 0.0, max(0.0, min(seconds, 31.0 * bounds.DAY))
+        return brakes.backoff_for(retries, self.backoff, self.max_backoff), 0.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -53,3 +53,9 @@ def by_hand(message: str, new_id: str | None = None) -> str:
         found["headers"] |= {"id": new_id, "retries": 0, "group": None, "group_index": None}
         found["properties"]["correlation_id"] = new_id
     return json.dumps(found)
+
+
+def with_retries_of(before: str, message: str) -> str:
+    found = json.loads(message)
+    found["headers"]["retries"] = json.loads(before)["headers"].get("retries", 0)
+    return json.dumps(found)

@@ -58,6 +58,7 @@ class Retried:
     times: int | None  # None if only `within` bounds it
     within: float | None = None  # seconds since this phase's first retry
     delay: float = 0.0
+    asked: float = 0.0  # the error's own `retry_after`, which is never cut short
 
 
 Verdict: TypeAlias = Finished | FannedOut | Deferred | Failed | Retried

@@ -7,6 +7,7 @@ reads through `queries`, `browsing`, `stats`, `backlog` and `worker_registry`.
 from brakeline.ledger.backlog import expire, mark_unserved, unpublish, unpublish_group
 from brakeline.ledger.claims import Request, TaskRequest, claim, claim_task, hand_back, recover
 from brakeline.ledger.commands import (
+    AtBreaker,
     adopt,
     cancel,
     cancel_in,
@@ -64,6 +65,7 @@ from brakeline.ledger.worker_registry import disown, elect, set_paused
 
 __all__ = [
     "NOT_RECORDED",
+    "AtBreaker",
     "Ending",
     "Fan",
     "NewJob",

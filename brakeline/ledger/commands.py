@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -101,10 +102,21 @@ def _children(tx: Transaction, job: JobRow) -> list[JobRow]:
     return list(tx.execute(select(*rows.STATE).where(*of_this_fan).order_by(jobs.c.position)))
 
 
-def retry(job_id: str) -> None:
+class AtBreaker(InvalidInput):
+    """The job, or a child that it would run again, has had all the attempts that any job gets."""
+
+
+def _standing_rerun(tx: Transaction, job_id: str) -> str | None:
+    found = [each.id for each in queries.reruns_of(tx, job_id) if each.status != Status.CANCELLED]
+    return found[-1] if found else None
+
+
+def retry(job_id: str, unless_rerun: bool = False, dry_run: bool = False) -> None:
     """Grant a failed job one more attempt, within the breaker."""
-    with transaction() as tx:
+    with suppress(_DryRun), transaction() as tx:
         job = _lock_to_run_again(tx, job_id)
+        if unless_rerun and (rerun_id := _standing_rerun(tx, job_id)):
+            raise InvalidInput(f"{job.id} has been rerun as {rerun_id}")
         if job.status != Status.FAILED:
             raise InvalidInput(f"{job.id} is {job.status}, and only a failed job can be retried")
         if job.parent_id is not None:
@@ -112,6 +124,12 @@ def retry(job_id: str) -> None:
             if parent.status != Status.WAITING or Fan.of(parent).version != job.parent_version:
                 raise InvalidInput(f"{job.root_id} no longer waits for {job.id}; retry or rerun that job")
         pruned_counts.keep_endings(tx, _revive(tx, job), with_retries=False)
+        if dry_run:
+            raise _DryRun
+
+
+class _DryRun(Exception):
+    """Rolls the transaction back."""
 
 
 def _revive(tx: Transaction, job: JobRow) -> list[JobRow]:
@@ -131,7 +149,7 @@ def _revive(tx: Transaction, job: JobRow) -> list[JobRow]:
     if job.status == Status.FAILED:  # a cancelled child goes on with the budget that it had
         _check_by_hand(job, "retried")
         if job.attempt >= BREAKER:
-            raise InvalidInput(
+            raise AtBreaker(
                 f"{job.id} has had {BREAKER} attempts, where the circuit breaker stops every job; "
                 f"fix the cause and rerun {job.root_id}"
             )
@@ -159,10 +177,11 @@ def rerun(job_id: str, current: Policy | None, from_failed: bool, once: bool = F
     """Make a new job from an ended one, under the pipeline's `current` policy where that is known."""
     with transaction() as tx:
         tx.lock(f"rerun:{job_id}")
-        if once and (
-            reruns := [each for each in queries.reruns_of(tx, job_id) if each.status != Status.CANCELLED]
-        ):
-            return str(reruns[-1].id)
+        # It is no longer an open failure: the rerun stands for it.
+        close = update(jobs).where(jobs.c.id == job_id).values(failure_group="")
+        if once and (rerun_id := _standing_rerun(tx, job_id)):
+            tx.execute(close.where(rows.has_status(Status.FAILED)))
+            return rerun_id
         old = _lock_to_run_again(tx, job_id)
         _check_by_hand(old, "rerun")
         if old.status in LIVE:
@@ -178,8 +197,7 @@ def rerun(job_id: str, current: Policy | None, from_failed: bool, once: bool = F
             _take_over(tx, old, new)
         if generations.needs_a_look(new):
             generations.look_at(tx, new)
-        # It is no longer an open failure: the rerun stands for it.
-        tx.execute(update(jobs).where(jobs.c.id == old.id).values(failure_group=""))
+        tx.execute(close)
     return new.id
 
 
@@ -227,6 +245,9 @@ def _take_over(tx: Transaction, old: JobRow, new: NewJob) -> None:
             parent_version=child.parent_version,
             position=child.position,
             depth=new.depth + 1,
+            made_by=new.id,
+            lineage=new.lineage or new.id,
+            generation=new.generation,
         )
         create(tx, copy)
         _take_over(tx, child, copy)

@@ -80,7 +80,8 @@ def allowance(tx: Transaction, row: JobRow) -> int | None:
         probing = select(jobs.c.id).where(
             jobs.c.id == row.probe, jobs.c.phase == row.phase, jobs.c.lease.is_not(None)
         )
-        return int(row.now >= row.probed_at + row.probe_every and tx.execute(probing).first() is None)
+        # More than one only while none starts, so that a stranded message cannot stop the probes.
+        return 0 if tx.execute(probing).first() else max(0, int((row.now - row.probed_at) / row.probe_every))
     doublings = (row.now - row.since) / min(row.probe_every, _DOUBLE_EVERY)
     if row.state in (State.LIFTED, State.GIVEN_UP) and doublings < _DOUBLINGS:
         return max(0, int(2 ** (doublings + 1)) - int(row.started))

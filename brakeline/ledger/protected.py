@@ -146,8 +146,11 @@ def settle_task(
     back. `heard` says that Celery has stored this failure and called its errbacks.
     """
     with transaction(BRIEFLY) as tx:
-        if settle_in(tx, lease, verdict, log_tail) is None:
+        if (settled := settle_in(tx, lease, verdict, log_tail)) is None:
             return None
+        if settled.is_free and then:  # so it costs none of Celery's own retries either
+            before = tx.execute(select(jobs.c.message).where(jobs.c.id == lease.job_id)).scalar_one()
+            then = replace(then, message=sendings.with_retries_of(before, then.message))
         job, changes = rows.lock(tx, lease.job_id), _columns(then) if then else {}
         rules = policy.load(job.policy)
         if job.status not in LIVE:

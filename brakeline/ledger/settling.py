@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 class Settled:
     message: Message | None = None  # for the caller to publish
     error: str | None = None  # as the receipt has it, if the run counted as a failed attempt
+    is_free: bool = False  # it failed under the outage brake
 
 
 _HELD = (
@@ -46,6 +47,7 @@ _PHASE_DONE = {
     "retrying_since": None,
     "waits": 0,
     "error": None,
+    "failure_group": None,
     "carry": None,
     "failures": None,
 }
@@ -159,13 +161,14 @@ def settle_in(
             )
             close(verdict.outcome, error, traceback)
             cause = failures.cause_of(verdict.outcome, error, traceback)
-            if _is_free_in_an_outage(tx, job, lease, verdict, error or ""):
-                tx.execute(_MOVE, {"job": job.id, "delay": 0.0} | _last_failure(job, error, cause))
+            if is_free := _is_free_in_an_outage(tx, job, lease, verdict, error or ""):
+                delay = verdict.asked if isinstance(verdict, Retried) else 0.0
+                tx.execute(_MOVE, {"job": job.id, "delay": delay} | _last_failure(job, error, cause))
             elif isinstance(verdict, Retried):
                 _retry(tx, job, verdict, error, cause)
             else:
                 _fail(tx, job, verdict, error or "", cause)
-            return Settled(error=error)
+            return Settled(error=error, is_free=is_free)
     return Settled()
 
 
@@ -225,22 +228,27 @@ def _last_failure(job: JobRow, error: str | None, cause: str) -> dict[str, Any]:
 def _retry(tx: Transaction, job: JobRow, verdict: Retried, error: str | None, cause: str) -> None:
     """No new attempt starts these counts again, so the two budgets never multiply."""
     now, is_counted = tx.now(), verdict.times is not None
-    since = job.retrying_since or now
-    left = math.inf if verdict.within is None else since + verdict.within - now
-    if verdict.times is not None and (
-        job.phase_retries >= verdict.times or job.retries >= brakes.MOST_RETRIES
-    ):
-        spent = f"{job.phase_retries:,} retries"
+    # Celery's own retries of a protected task have no `within`, and spend nothing of the declared ones.
+    is_declared = verdict.within is not None
+    used = job.phase_retries if is_declared else job.retries - job.phase_retries
+    since = job.retrying_since or (now if is_declared else None)
+    left = math.inf if verdict.within is None or since is None else since + verdict.within - now
+    if verdict.times is not None and (used >= verdict.times or job.retries >= brakes.MOST_RETRIES):
+        spent = f"{used:,} retries"
+    elif verdict.asked > left > 0:
+        spent = f"being asked to wait {verdict.asked:,.0f} s, which is past its `within`"
     elif left <= 0:
         spent = f"retrying for {verdict.within:,.0f} s"
     else:
         counts = {
             "retries": job.retries + is_counted,
-            "phase_retries": job.phase_retries + is_counted,
+            "phase_retries": job.phase_retries + (is_counted and is_declared),
             "retrying_since": since,
         }
         failure = _last_failure(job, error, cause)
-        tx.execute(_MOVE, {"job": job.id, "delay": min(verdict.delay, left)} | counts | failure)
+        tx.execute(
+            _MOVE, {"job": job.id, "delay": min(verdict.asked or verdict.delay, left)} | counts | failure
+        )
         return
     error = serialization.head(f"stopped after {spent}: {error or 'it kept sending itself'}")
     endings.end(tx, job, Ending(Status.FAILED, Reason.RETRIES_EXHAUSTED, error, cause))

@@ -10,7 +10,7 @@ from brakeline.core.states import Reason, Status
 from brakeline.ledger import rows
 from brakeline.ledger.database import NOW, reading, transaction
 from brakeline.ledger.rows import JobRow
-from brakeline.ledger.tables import KEPT, jobs, receipts
+from brakeline.ledger.tables import KEPT, jobs, pipelines, receipts
 
 _FAILED = sa.and_(rows.has_status(Status.FAILED), KEPT)
 _OPEN = sa.and_(_FAILED, jobs.c.failure_group > "")
@@ -109,3 +109,9 @@ def dismiss(job_id: str) -> None:
     """It stays failed, and is no longer open."""
     with transaction() as tx:
         tx.execute(sa.update(jobs).where(jobs.c.id == job_id, _FAILED).values(failure_group=""))
+
+
+def is_known(pipeline: str) -> bool:
+    recorded = sa.exists().where(pipelines.c.name == pipeline)
+    with reading() as tx:
+        return bool(tx.execute(sa.select(recorded | sa.exists().where(jobs.c.pipeline == pipeline))).scalar())

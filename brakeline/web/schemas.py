@@ -31,7 +31,7 @@ class Rerun(Body):
 
 class Bulk(Body):
     action: Literal["retry", "rerun", "cancel"]
-    ids: list[Name] = Field(default=[], max_length=10_000)
+    ids: list[Name] | None = Field(default=None, max_length=10_000)
     group: Name | None = None
     pipeline: Name | None = None
     error: Name | None = None

@@ -99,7 +99,7 @@ class Delivery:
 
     def report(self) -> Report:
         is_held = False
-        if self.outage and self.policy.repeats:
+        if self.outage and self.policy.repeats and self.policy.max_retries:
             with suppress(LedgerUnavailable), reading() as tx:
                 is_held = any(each.pipeline == self.policy.pipeline for each in outages.held(tx))
         return Report(str(self._message.headers["id"]), Origin.of(self.job), self.job.phase_retries, is_held)

@@ -169,7 +169,9 @@ class Run:
             self._succeed(result)
             return
         traceback = None if outcome in (Outcome.OK, Outcome.DEFERRED) else getattr(info, "traceback", None)
-        verdict = self._verdict(error, then, outcome, text, traceback)
+        verdict = self._verdict(
+            error, then, outcome, self._report.error or text, self._report.traceback or traceback
+        )
         self._end(partial(self._settle, verdict, then, self._has_celery_heard(error, then)), frees_work=True)
 
     def _verdict(
@@ -190,9 +192,9 @@ class Run:
             )
         if self.request.type == CHORD_UNLOCK:  # it polls for as long as its chord takes
             return Retried(outcome, text, traceback, times=None, within=self._rules.expires)
-        if self._report.delay is not None:
+        if self._report.delays is not None:
             retry = self.request.task.brakes["retry"]
-            return Retried(outcome, text, traceback, retry.times, retry.within, self._report.delay)
+            return Retried(outcome, text, traceback, retry.times, retry.within, *self._report.delays)
         times = brakes.MOST_RETRIES if self._report.celery_counts else brakes.UNCOUNTED_RETRIES
         return Retried(outcome, text, traceback, times)
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from celery import current_task, exceptions
 
+from brakeline import execution
 from brakeline.core import lineage, sendings
 from brakeline.core.failures import Retry
 from brakeline.core.lineage import Origin
@@ -27,7 +28,9 @@ class Report:
     origin: Origin
     retries: int = 0  # planned ones so far
     is_probe: bool = False  # of an outage, and free to run again
-    delay: float | None = None  # of a retry that `brakes=` declares
+    delays: tuple[float, float] | None = None  # of a retry that `brakes=` declares
+    error: str | None = None  # and its error, which may not survive pickling
+    traceback: str | None = None
     failing: bool = False  # whatever runs now is a failure hook or an errback
     can_keep: bool = True
     then: Sending | None = None
@@ -93,7 +96,8 @@ def retrying(task: Any, retry: Retry | None) -> Callable[..., Any]:
         except exceptions.TaskPredicate:
             raise
         except Exception as error:
-            report, is_declared = _current.get(), retry is not None and isinstance(error, retry.on)
+            report, is_late = _current.get(), isinstance(error, exceptions.SoftTimeLimitExceeded)
+            is_declared = retry is not None and isinstance(error, retry.on) and not is_late
             if not (
                 report
                 and str(task.request.id) == report.task_id
@@ -101,7 +105,8 @@ def retrying(task: Any, retry: Retry | None) -> Callable[..., Any]:
                 and (is_declared or report.is_probe)
             ):
                 raise
-            report.delay = retry.delay(error, report.retries) if retry and is_declared else None
+            report.delays = retry.delays(error, report.retries) if retry and is_declared else None
+            report.error, report.traceback = execution.describe(error), execution.trace(error)
             task.signature_from_request().apply_async()  # with `retries` as it was: that count is Celery's
             raise exceptions.Retry(exc=error) from error
 

@@ -1,12 +1,14 @@
 """The outage brake's rules, one step at a time."""
 
 import secrets
+from datetime import timedelta
+from decimal import Decimal
 
 import pytest
 
 from brakeline import ledger as the_ledger
 from brakeline.core import verdicts
-from brakeline.core.failures import Outage
+from brakeline.core.failures import Outage, Retry
 from brakeline.core.states import Outcome
 from brakeline.errors import BrakelineError
 from brakeline.ledger import claims, outages, queries, tables
@@ -105,3 +107,39 @@ def test_the_database_refuses_a_count_of_retries_past_the_bound():
     steps.submit("a")
     with pytest.raises(BrakelineError, match="retry_bound"), transaction() as tx:
         tx.execute(tables.jobs.update().values(retries=10_001))
+
+
+def test_probes_go_on_though_the_message_for_one_is_stranded():
+    hold()
+    pass_time(201)
+    with reading() as tx:
+        assert outages.allowances(tx, "p") == {"first": 2}
+    assert (bool(run("probe")), bool(run("second"))) == (True, False)
+
+
+def test_a_probe_waits_for_as_long_as_its_error_asks():
+    hold()
+    pass_time(101)
+    run("probe", verdicts.Retried(Outcome.ERROR, "Busy", None, 5, 86_400, 0, asked=3600))
+    job = queries.state("probe")
+    assert (round(job.due_at - job.created_at, -2), job.retries) == (3600, 0)
+
+
+def test_celerys_own_retries_and_declared_ones_spend_nothing_of_each_other():
+    steps.submit("a")
+    declared, own = (verdicts.Retried(Outcome.ERROR, "boom", None, 2, within) for within in (60, None))
+    for verdict in (declared, own, own, declared):
+        the_ledger.settle(steps.claim("a"), verdict)
+    assert queries.state("a").status == "queued"
+    the_ledger.settle(steps.claim("a"), own)
+    assert queries.state("a").error == "stopped after 2 retries: boom"
+
+
+@pytest.mark.parametrize("asked", [90, "90", Decimal(90), timedelta(seconds=90)])
+def test_a_job_is_never_retried_before_its_error_asks(asked):
+    error = OSError()
+    error.retry_after = asked
+    steps.submit("a")
+    verdict = verdicts.Retried(Outcome.ERROR, "Busy", None, 5, 60, *Retry(OSError).delays(error, 0))
+    the_ledger.settle(steps.claim("a"), verdict)
+    assert "being asked to wait 90 s" in queries.state("a").error

@@ -66,8 +66,19 @@ def test_a_bulk_action_can_be_interrupted_and_repeated():
     assert brakeline.act_on_jobs("cancel", pipeline="p").done == 4
 
 
+def test_a_bulk_retry_passes_over_a_job_that_has_a_rerun_or_is_at_the_breaker():
+    for job_id in "abc":
+        fail(job_id)
+    brakeline.get("a").rerun()
+    with transaction() as tx:
+        tx.execute(jobs.update().where(jobs.c.id == "b").values(attempt=5))
+    for dry_run, status in ((True, "failed"), (False, "queued")):
+        done = brakeline.act_on_jobs("retry", ["a", "b", "c"], dry_run=dry_run)
+        assert (done.refused, done.at_breaker, done.done, brakeline.get("c").status) == (1, 1, 1, status)
+
+
 @pytest.mark.parametrize(
-    "wanted", [{}, {"error": ""}, {"since": "yesterday"}, {"ids": ["a"], "pipeline": "p"}]
+    "wanted", [{}, {"error": ""}, {"since": "yesterday"}, {"ids": [], "since": "2h"}, {"pipeline": "typo"}]
 )
 def test_a_filter_that_might_mean_every_job_is_refused(wanted):
     with pytest.raises(brakeline.InvalidInput):

@@ -89,7 +89,7 @@ def test_endless_retries_end_at_their_bound(served):
     result = served.send("flaky", "endless", countdown=0.05)
     until(lambda: runs("endless"))
     with transaction() as tx:  # as if it had been going for long
-        tx.execute(jobs.update().where(jobs.c.id == "endless").values(phase_retries=998))
+        tx.execute(jobs.update().where(jobs.c.id == "endless").values(retries=998))
     assert (outcome(result), errbacks("endless")) == ("MaxRetriesExceededError", ["MaxRetriesExceededError"])
     assert job("endless").error.startswith("stopped after 1,000 retries: ConnectionError")
 

@@ -316,12 +316,12 @@ def test_schemathesis_finds_no_server_error_and_no_answer_that_breaks_the_docume
 
 def test_failures_are_grouped_and_acted_on_in_bulk_by_the_api_and_the_page(api):
     for job_id in ("heap1", "heap2", "heap3"):
-        steps.submit(job_id, pipeline="bulky", max_retries=0)
+        steps.submit(job_id, pipeline="heaped", max_retries=0)
         ledger.settle(steps.claim(job_id), verdicts.Failed(Outcome.ERROR, f"OSError: <b>{job_id}"), None)
-    (group,) = api.get("/api/failures", params={"pipeline": "bulky"}).json()
+    (group,) = api.get("/api/failures", params={"pipeline": "heaped"}).json()
     assert (group["count"], "&lt;b&gt;heap3" in api.get("/failures", headers=HTML).text) == (3, True)
     assert api.post("/api/bulk", json={"action": "retry"}).status_code == 422
     assert api.post("/api/bulk", json={"action": "retry", "ids": ["heap1"]}).json()["done"] == 1
     api.post("/failures", data={"action": "rerun", "group": group["id"], "before": time.time() + 5})
     assert [len(api.get(f"/api/jobs/heap{n}").json()["reruns"]) for n in (1, 2, 3)] == [0, 1, 1]
-    assert api.post("/api/bulk", json={"action": "cancel", "pipeline": "bulky"}).json()["done"] == 3
+    assert api.post("/api/bulk", json={"action": "cancel", "pipeline": "heaped"}).json()["done"] == 3

@@ -116,7 +116,7 @@ def _act(
             )
 
     done = brakeline.act_on_jobs(
-        action, ids or (), from_failed=from_failed, dry_run=dry_run, on_progress=show_progress, **wanted
+        action, ids or None, from_failed=from_failed, dry_run=dry_run, on_progress=show_progress, **wanted
     )
     if as_json:
         text.show_json(vars(done))

@@ -26,6 +26,11 @@ def set_multiprocessing_folder(folder: str | None) -> None:
     multiprocessing.current_process()._config["tempdir"] = folder  # type: ignore[attr-defined]
 
 
+def format_of(handler: Any) -> str | None:
+    """A log formatter does not say what format it was given."""
+    return getattr(handler.formatter, "_fmt", None)
+
+
 def threads_of(executor: ThreadPoolExecutor) -> set[threading.Thread]:
     """An executor does not say whether it has started a thread, and cannot wait for one with a time limit."""
     return executor._threads  # type: ignore[return-value]

@@ -6,14 +6,42 @@ import logging
 import os
 import select
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-log = logging.getLogger("brakeline.output")
+from brakeline import logs
+from brakeline.redaction import redact
+
+log = logging.getLogger(logs.PRINTED)
 
 WORKERS_LOG_CHARS = 2**20  # that one run may add to the worker's own log
 _LINE_OVERHEAD = 200  # a line's time and fields
+
+
+def _write(fd: int, data: Any) -> None:
+    rest = memoryview(data)
+    with suppress(OSError):
+        while rest:
+            try:
+                rest = rest[os.write(fd, rest) :]
+            except BlockingIOError:  # a subprocess made the pipe non-blocking
+                select.select([], [fd], [])
+
+
+class _Console(io.TextIOBase):
+    """The worker's own output, for an application's log handler: during a run, `fd` leads to the receipt."""
+
+    def __init__(self, fd: int, kept: int, fits: Callable[[str], bool]) -> None:
+        self._fd, self._kept, self._fits = fd, kept, fits
+
+    def fileno(self) -> int:
+        return self._fd
+
+    def write(self, text: str) -> int:
+        if self._fits(text):
+            _write(self._kept, redact(text).encode(errors="backslashreplace"))
+        return len(text)
 
 
 class _Printed(io.RawIOBase):
@@ -29,13 +57,7 @@ class _Printed(io.RawIOBase):
         return self._fd
 
     def write(self, data: Any) -> int:
-        rest = memoryview(data)
-        with suppress(OSError):
-            while rest:
-                try:
-                    rest = rest[os.write(self._fd, rest) :]
-                except BlockingIOError:  # a subprocess made the pipe non-blocking
-                    select.select([], [self._fd], [])
+        _write(self._fd, data)
         if self._workers_log and (
             text := bytes(data[: WORKERS_LOG_CHARS + 1]).decode(errors="replace").rstrip()
         ):
@@ -52,7 +74,7 @@ class Capture:
         self._nowhere = os.open(os.devnull, os.O_WRONLY)
         self._log_fd = os.dup(self._nowhere)
         self._kept = os.dup(1), os.dup(2)
-        self._workers_log = logging.getLogger().handlers[:1]
+        self._workers_log = logs.own_handlers()
         self._room = 0
         self._streams = self._stream(1), self._stream(2)
         self._handler = logging.StreamHandler(
@@ -68,14 +90,42 @@ class Capture:
     def _fits_workers_log(self, record: logging.LogRecord) -> bool:
         if self._room < 0:
             return False
+        text = ""
         with suppress(Exception):  # arguments that do not fit their format are the handler's to report
             has_stack = record.exc_info or record.stack_info
             text = self._workers_log[0].format(record) if has_stack else record.getMessage()
-            self._room -= len(text) + _LINE_OVERHEAD
+        return self._fits(text)
+
+    def _fits(self, text: str) -> bool:
+        if self._room < 0:
+            return False
+        self._room -= len(text) + _LINE_OVERHEAD
         if self._room < 0:
             text = "this run has filled its share of the worker's log; its receipt keeps its last lines"
-            self._workers_log[0].emit(log.makeRecord(log.name, logging.WARNING, "", 0, text, (), None))
+            for handler in self._workers_log:
+                handler.emit(log.makeRecord(log.name, logging.WARNING, "", 0, text, (), None))
         return self._room >= 0
+
+    @contextmanager
+    def _applications_handlers(self) -> Iterator[None]:
+        """Their lines go on reaching the worker's output, and reach the receipt once."""
+        streams: dict[Any, Any] = {}
+        last_stops: set[logging.Logger] = set()
+        loggers: list[Any] = [logging.root, *logging.root.manager.loggerDict.values()]
+        for logger in [each for each in loggers if getattr(each, "handlers", None)]:
+            for handler in logs.console_handlers(logger):
+                fd = streams.setdefault(handler, handler.stream).fileno()
+                handler.stream = _Console(fd, self._kept[fd - 1], self._fits)
+                last_stops |= {each for each in logs.propagation(logger) if not each.propagate}
+        for logger in last_stops:
+            logger.addHandler(self._handler)
+        try:
+            yield
+        finally:
+            for logger in last_stops:
+                logger.removeHandler(self._handler)
+            for handler, stream in streams.items():
+                handler.stream = stream
 
     @contextmanager
     def active(self, pipe: int) -> Iterator[None]:
@@ -93,7 +143,8 @@ class Capture:
         for handler in self._workers_log:
             handler.addFilter(self._fits_workers_log)
         try:
-            yield
+            with self._applications_handlers():
+                yield
         finally:
             root.handlers = handlers  # whatever the phase did to logging ends with it
             if root.level != level:

@@ -24,7 +24,8 @@ from celery.utils.nodenames import default_nodename
 from celery.utils.text import str_to_list
 from celery.worker import state
 
-from brakeline import settings, submission
+from brakeline import logs, settings, submission
+from brakeline.core import registry
 from brakeline.errors import BrakelineError, InvalidInput, LedgerUnavailable
 from brakeline.ledger import database, worker_registry
 from brakeline.tasks import base, compat
@@ -62,7 +63,9 @@ class Worker(worker.Worker):
         self.app.log.setup(options.get("loglevel"), options.get("logfile"))
         if not issubclass(get_implementation(pool_cls or Pool), prefork.TaskPool):
             raise InvalidInput("Brakeline needs the prefork pool: no other lets it kill one overdue phase")
-        self.app.loader.init_worker()  # sets Django up, if it is in use, before a pipeline imports a model
+        with logs.set_aside():
+            self.app.loader.init_worker()  # sets Django up, if in use, before a pipeline imports a model
+            registry.everything()
         concurrency = str(options.get("concurrency") or "")
         options["concurrency"] = int(concurrency) if concurrency.isdigit() else chosen.worker_concurrency
         slots = (options.get("autoscale") or [options["concurrency"]])[0]

@@ -75,7 +75,7 @@ def load(plan: Plan, *, baseline: bool = False) -> tuple[Corpus, list[tuple[int,
         else:
             kept.append(file)
             parts.append(part)
-    return Corpus(kept, parts), skipped
+    return Corpus(kept, parts, skip_tests=plan.options.tests == "skip"), skipped
 
 
 def _handfuls(read: Iterable[tuple[File, bytes | None]]) -> Iterator[tuple[str, dict[str, bytes]]]:

@@ -2,12 +2,13 @@
 
 import zlib
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from brakeline.pipeline.scan import fingerprint
-from brakeline.pipeline.scan.arrays import Integers, RangeHasher, offsets
+from brakeline.pipeline.scan.arrays import Integers, RangeHasher, offsets, run_starts
 from brakeline.pipeline.scan.fingerprint import FUNCTION, STATEMENT, Sections
 from brakeline.pipeline.scan.inventory import File
 from brakeline.pipeline.scan.languages import BY_NAME
@@ -29,7 +30,7 @@ class Span(NamedTuple):
 class Corpus:
     """Statements, tokens and functions are each numbered from 0 across all files, in the files' order."""
 
-    def __init__(self, files: Sequence[File], parts: Sequence[Sections]) -> None:
+    def __init__(self, files: Sequence[File], parts: Sequence[Sections], *, skip_tests: bool = False) -> None:
         self.files = files
         self.lines = [part.lines for part in parts]
         self._unopened = [bytes(part.details) for part in parts]
@@ -50,12 +51,18 @@ class Corpus:
         self.tokens_before = self.token_starts - offsets((self.first_signs == END).astype(np.int64))
         """Like `token_starts`, but counting only tokens that are written in the file."""
 
+        said = np.array([-1 if file.test is None else file.test for file in files], np.int8)[self.file_of]
+        self.tests = np.where(said < 0, statements["test"], said > 0)
+        """Whether each statement is test code."""
+        if skip_tests:
+            self._discount_tests()
+
         # Nothing matches across languages, an ignored region or the end of a file.
         families = [zlib.crc32(BY_NAME[file.language].family.encode()) for file in files]
         self.families = np.array(families, np.uint64)[self.file_of]
         self.shapes = statements["shape"] + self.families
         self.texts = statements["text"] + self.families
-        self.barriers = np.flatnonzero(self.first_signs == BARRIER)
+        self.barriers = np.flatnonzero((self.first_signs == BARRIER) | (self.tests & skip_tests))
         self.shapes[self.barriers] = self.texts[self.barriers] = self.barriers
         self.shape_of, self.text_of = RangeHasher(self.shapes), RangeHasher(self.texts)
 
@@ -76,6 +83,19 @@ class Corpus:
             self.last_lines.data,
         )
         self._file_tokens = self.token_starts[self.file_starts].data
+
+    def _discount_tests(self) -> None:
+        """Take the lines of each run of inline tests off its file's count."""
+        runs = run_starts(2 * self.file_of + self.tests).nonzero()[0].tolist()
+        for start, end in pairwise([*runs, len(self.tests)]):
+            if self.tests[start]:
+                height = self.last_lines.item(end - 1) - self.first_lines.item(start) + 1
+                file = self.file_of.item(start)
+                self.lines[file] = max(0, self.lines[file] - height)
+
+    def is_test(self, *spans: Span) -> bool:
+        """Whether all of these places are test code: by their paths, by a pattern, or as inline tests."""
+        return all(self.tests[start:end].all() for start, end in spans)
 
     def tokens(self, span: Span) -> int:
         return self._written[span.end] - self._written[span.start]

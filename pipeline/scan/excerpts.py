@@ -22,7 +22,7 @@ _USUAL_LINE_BYTES = 50
 
 def quoted_files(plan: Plan, report: Json) -> Plan:
     """The plan, with only the files that `add_code` will read."""
-    return Plan(plan.sources, files=sorted(_quoted(plan, report)))
+    return Plan(plan.sources, files=sorted(_quoted(plan, report)), staged=plan.staged)
 
 
 def add_code(plan: Plan, report: Json) -> None:

@@ -13,7 +13,8 @@ from brakeline.pipeline.scan import cache, groups, limits
 from brakeline.pipeline.scan.baseline import new_places
 from brakeline.pipeline.scan.corpus import Corpus
 from brakeline.pipeline.scan.descriptions import remembering
-from brakeline.pipeline.scan.inventory import shown
+from brakeline.pipeline.scan.gates import gates
+from brakeline.pipeline.scan.inventory import Skip, on_purpose, shown
 from brakeline.pipeline.scan.matching import Criteria, find_copies
 from brakeline.pipeline.scan.plan import Plan
 
@@ -33,31 +34,46 @@ def findings(plan: Plan, *, refresh: bool = False) -> Json:
         new = new_places(corpus, found, cache.load(plan, baseline=True)[0], criteria)
     names = [shown(each.repository.name) for each in plan.sources]
     duplicated = groups.duplicated_lines(corpus, found)
+    tests = plan.options.tests or "apart"
+    in_tests = [copies for copies in found if corpus.is_test(*copies.spans)]
+    unparsed = [skip for skip in left_out if not on_purpose(skip[2])]
+    unread = _listed(sorted([*unparsed, *plan.missed][: limits.LISTED_UNREAD]), names)
     summary = _totals(corpus.lines, duplicated) | {
         "groups": len(found),
+        "test_groups": len(in_tests),
+        "test_duplicated_lines": sum(groups.duplicated_lines(corpus, in_tests)),
+        "unread": plan.missed_count + len(unparsed),
         "skipped": plan.skipped_count + len(left_out),
         "unread_languages": plan.unread,
     }
     if new is not None:
         summary["new_groups"] = sum(any(span in new for span in copies.spans) for copies in found)
     described = groups.describe(
-        corpus, found, names, new, partial(remembering, plan, corpus, refresh=refresh)
+        corpus,
+        found,
+        names,
+        new,
+        partial(remembering, plan, corpus, refresh=refresh),
+        tests_apart=tests == "apart",
     )
     unreachable = [(repo, "", each.error) for repo, each in enumerate(plan.sources) if each.error]
     skipped = sorted([*unreachable, *left_out, *plan.skipped][: limits.LISTED_SKIPS])
     return {
         "summary": summary,
-        "gates": _gates(plan, summary),
+        "gates": gates(plan, summary, unread),
         "options": asdict(criteria)
-        | {"kinds": sorted(set(criteria.kinds)), "baseline": plan.options.baseline},
+        | {"kinds": sorted(set(criteria.kinds)), "baseline": plan.options.baseline, "tests": tests},
         "repos": _repos(plan, corpus, duplicated),
         "folders": _folders(corpus, duplicated, names),
         "groups": _fitting(described, limits.GROUP_BYTES),
-        "skipped": _fitting(
-            [{"repo": names[repo], "path": shown(path), "reason": shown(why)} for repo, path, why in skipped],
-            limits.SKIP_BYTES,
-        ),
+        "skipped": _listed(skipped, names),
+        "unread": unread,
     }
+
+
+def _listed(skips: Sequence[Skip], names: Sequence[str]) -> list[Json]:
+    entries = [{"repo": names[repo], "path": shown(path), "reason": shown(why)} for repo, path, why in skips]
+    return _fitting(entries, limits.SKIP_BYTES)
 
 
 def _totals(lines: Sequence[int], duplicated: Sequence[int]) -> Json:
@@ -77,7 +93,11 @@ def _repos(plan: Plan, corpus: Corpus, duplicated: Sequence[int]) -> list[Json]:
     return [
         {
             "name": shown(each.repository.name),
-            "commit": each.commit,
+            "commit": None if plan.staged else each.commit,
+            "staged": plan.staged,
+            "merge_base": each.baseline,
+            "prefix": shown(each.prefix),
+            "reconfigured": each.reconfigured,
             "error": each.error and shown(each.error),
         }
         | _totals_of(corpus, duplicated, files[repo])
@@ -96,21 +116,6 @@ def _folders(corpus: Corpus, duplicated: Sequence[int], names: Sequence[str]) ->
     ]
     folders.sort(key=lambda folder: -folder["duplicated_lines"])
     return [folder for folder in folders[:_HOTSPOTS] if folder["duplicated_lines"]]
-
-
-def _gates(plan: Plan, summary: Json) -> list[Json]:
-    gates = []
-    if (limit := plan.options.fail_over) is not None:
-        over = 100 * summary["duplicated_lines"] > limit * summary["lines"]
-        message = f"{summary['percent']:g}% of lines are duplicated; the limit is {limit:g}%"
-        gates.append({"name": "fail_over", "passed": not over, "message": message})
-    if plan.options.fail_on_new:
-        message = f"groups with a copy that is new since {plan.options.baseline}: {summary['new_groups']}"
-        gates.append({"name": "fail_on_new", "passed": not summary["new_groups"], "message": message})
-    # A gate that passed on part of the code would vouch for the rest.
-    if gates and (missed := sum(each.error is not None for each in plan.sources)):
-        gates.append({"name": "complete", "passed": False, "message": f"repositories not read: {missed}"})
-    return gates
 
 
 def _fitting(entries: list[Json], room: int) -> list[Json]:

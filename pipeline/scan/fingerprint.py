@@ -16,7 +16,7 @@ from brakeline.pipeline.scan.arrays import Hashes, RangeHasher, mix, ranges, run
 from brakeline.pipeline.scan.languages import BY_NAME, Language
 from brakeline.pipeline.scan.tokens import BARRIER, END, Tokens, flatten, tokenize
 
-FORMAT = 4
+FORMAT = 5
 """Raise it with any change to what a fingerprint holds, or cached ones will be read as if they were new."""
 
 SKETCH = 24
@@ -32,6 +32,7 @@ STATEMENT = np.dtype(
         ("first_line", "<u4"),
         ("last_line", "<u4"),
         ("function", "<i4"),
+        ("test", "?"),
     ]
 )
 """`shape` ignores variables' names and literals' values. `function` is the innermost around it, or -1."""
@@ -180,6 +181,7 @@ def _statements(tokens: Tokens, shapes: Hashes) -> NDArray[np.void]:
     statements["shape"] = RangeHasher(shapes)(starts, ends)
     statements["text"] = RangeHasher(tokens.words.astype(np.uint64))(starts, ends)
     statements["length"] = ends - starts
+    statements["test"] = tokens.tests[starts]
     closing = tokens.signs[starts] == END
     statements["first_line"] = np.where(closing, tokens.last_lines[starts], tokens.first_lines[starts])
     statements["last_line"] = tokens.last_lines[ends - 1]

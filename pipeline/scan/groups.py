@@ -26,6 +26,8 @@ def describe(
     repos: Sequence[str],
     new: Collection[Span] | None = None,
     through: Callable[[list[Wanted], Describe], list[Json]] = lambda wanted, afresh: afresh(wanted),
+    *,
+    tests_apart: bool = True,
 ) -> list[Json]:
     """The groups that fit in a report, by impact. `new` holds the places that a baseline lacks.
 
@@ -35,8 +37,9 @@ def describe(
     def is_new(copies: Copies) -> bool:
         return new is not None and any(span in new for span in copies.spans)
 
-    def weight(copies: Copies) -> tuple[bool, int]:
-        return is_new(copies), sum(map(corpus.tokens, copies.spans[1:]))
+    def weight(copies: Copies) -> tuple[bool, bool, int]:
+        leads = not (tests_apart and corpus.is_test(*copies.spans))
+        return is_new(copies), leads, sum(map(corpus.tokens, copies.spans[1:]))
 
     def afresh(wanted: list[Wanted]) -> list[Json]:
         return cores.run_all([partial(_group, corpus, repos, *each) for each in wanted])
@@ -50,7 +53,7 @@ def describe(
 
     groups, ids = [], set()
     for (copies, _), described in zip(listed, through(listed, afresh), strict=True):
-        group = described.copy()
+        group: Json = described | {"test": corpus.is_test(*copies.spans)}
         group["members"] = [
             member | ({} if new is None else {"new": span in new})
             for member, span in zip(group["members"], _in_order(copies), strict=False)
@@ -59,7 +62,7 @@ def describe(
             group["id"] = hashlib.sha256(group["id"].encode()).hexdigest()[:12]
         ids.add(group["id"])
         groups.append(group if new is None else group | {"new": is_new(copies)})
-    return sorted(groups, key=lambda group: -group["impact"])
+    return sorted(groups, key=lambda group: (tests_apart and group["test"], -group["impact"]))
 
 
 def duplicated_lines(corpus: Corpus, found: Sequence[Copies]) -> list[int]:

@@ -4,19 +4,21 @@ import hashlib
 import os
 import re
 import stat
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
-
-import pathspec
 
 from brakeline.errors import Refuse
 from brakeline.pipeline.repos.git.store import Store, layout, work_tree_paths
 from brakeline.pipeline.scan import limits
 from brakeline.pipeline.scan.folders import folder_paths
 from brakeline.pipeline.scan.languages import BY_SUFFIX, UNREAD, suffix_of
+from brakeline.pipeline.scan.patterns import Patterns
+from brakeline.pipeline.scan.testcode import is_test_path
+
+Skip = tuple[int, str, str]
+"""A repository's number, a path and a reason."""
 
 _BY_PATH = {
     "vendored": re.compile(
@@ -30,6 +32,19 @@ _BY_PATH = {
     ),
 }
 _ANY_BY_PATH = re.compile("|".join(pattern.pattern for pattern in _BY_PATH.values()))
+_ON_PURPOSE = (
+    "excluded",
+    "test code",
+    "a symbolic link",
+    "another repository",
+    "the same file as",
+    *_BY_PATH,
+)
+
+
+def on_purpose(reason: str) -> bool:
+    """Whether a file skipped for this reason was meant to be left out. Any other counts as unread."""
+    return reason.startswith(_ON_PURPOSE)
 
 
 def not_own_code(path: str) -> str | None:
@@ -46,6 +61,29 @@ class File(NamedTuple):
     content: str
     """The id that git gives this content."""
     size: int
+    test: bool | None = None
+    """What a pattern or the path says of all of it. With None, its inline tests are test code."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What one repository's settings say of its files."""
+
+    excludes: Patterns = field(default_factory=Patterns)
+    tests: Patterns = field(default_factory=Patterns)
+    skip_tests: bool = False
+    prefix: str = ""
+    """The path to the scanned folder from the repository's root."""
+
+    def is_test(self, path: str) -> bool | None:
+        """As `File.test`."""
+        said = self.tests.verdict(path)
+        return (is_test_path(self.prefix + path) or None) if said is None else said
+
+    def why_left_out(self, path: str) -> str | None:
+        if self.excludes.verdict(path):
+            return "excluded"
+        return not_own_code(path) or ("test code" if self.skip_tests and self.is_test(path) else None)
 
 
 def content_id(content: bytes) -> str:
@@ -56,25 +94,25 @@ def content_id(content: bytes) -> str:
 @dataclass
 class Inventory:
     files: list[File] = field(default_factory=list)
-    skipped: list[tuple[int, str, str]] = field(default_factory=list)
-    unread: Counter[str] = field(default_factory=Counter)
-    """Files in languages that the scan cannot read."""
+    skipped: list[Skip] = field(default_factory=list)
+    unread: list[Skip] = field(default_factory=list)
+    """Files in languages that the scan cannot read, each with its language."""
     _size: int = 0
     _seen: dict[tuple[int, int], str] = field(default_factory=dict)
 
-    def add_commit(self, repo: int, store: Store, commit: str, excludes: Sequence[str]) -> None:
-        patterns = pathspec.GitIgnoreSpec.from_lines(excludes)
+    def add_commit(self, repo: int, store: Store, commit: str, rules: Rules | Sequence[str]) -> None:
+        """`rules` may be just the excludes."""
+        rules = rules if isinstance(rules, Rules) else Rules(Patterns(rules))
         for path, kind, blob, size in sorted(store.tree(commit)):
             if kind == "submodule":
                 self.skipped.append((repo, path, "another repository"))
-            elif language := self._language(repo, path, patterns):
+            elif language := self._language(repo, path, rules):
                 if kind == "link":
                     self.skipped.append((repo, path, "a symbolic link"))
                 elif self._fits(repo, path, size):
-                    self.files.append(File(repo, path, language, blob, size))
+                    self.files.append(File(repo, path, language, blob, size, rules.is_test(path)))
 
-    def add_folder(self, repo: int, folder: Path, excludes: Sequence[str]) -> None:
-        patterns = pathspec.GitIgnoreSpec.from_lines(excludes)
+    def add_folder(self, repo: int, folder: Path, rules: Rules) -> None:
         paths: Iterable[str] = (
             work_tree_paths(folder) if layout(folder) == "work tree" else sorted(folder_paths(folder))
         )
@@ -91,7 +129,7 @@ class Inventory:
             if stat.S_ISDIR(facts.st_mode):
                 readable = os.access(folder / path, os.R_OK | os.X_OK)
                 self.skipped.append((repo, path, "another repository" if readable else "unreadable"))
-            elif language := self._language(repo, path, patterns):
+            elif language := self._language(repo, path, rules):
                 if reason := self._why_not_read(path, facts):
                     self.skipped.append((repo, path, reason))
                 elif self._fits(repo, path, facts.st_size, len(wanted)):
@@ -102,15 +140,17 @@ class Inventory:
             except OSError as error:
                 self.skipped.append((repo, path, f"unreadable: {error.strerror}"))
             else:
-                self.files.append(File(repo, path, language, content_id(content), len(content)))
+                self.files.append(
+                    File(repo, path, language, content_id(content), len(content), rules.is_test(path))
+                )
 
-    def _language(self, repo: int, path: str, excludes: pathspec.GitIgnoreSpec) -> str | None:
+    def _language(self, repo: int, path: str, rules: Rules) -> str | None:
         suffix = suffix_of(path)
         if suffix not in BY_SUFFIX and suffix not in UNREAD:
             return None
-        reason = "excluded" if excludes and excludes.match_file(path) else not_own_code(path)
+        reason = rules.why_left_out(path)
         if suffix in UNREAD:
-            self.unread[UNREAD[suffix]] += reason is None
+            self.unread += [] if reason else [(repo, path, UNREAD[suffix])]
         elif reason:
             self.skipped.append((repo, path, reason))
         else:

@@ -27,6 +27,8 @@ class Language:
     """Tokens that come before an attribute's name, which is not a variable either."""
     requires: str = ""
     """Functions whose call, outside any function, is an import."""
+    tests: str = ""
+    """A regular expression for what marks a statement or an item as a test, wherever its file lies."""
     indented: bool = False
     """Blocks have no closing token, and a string alone on a line is documentation."""
 
@@ -46,6 +48,7 @@ _JAVASCRIPT = Language(
     keyed="pair pair_pattern jsx_attribute",
     access=". ?.",
     requires="require",
+    tests=r"if ?\(import\.meta\.vitest\)",
 )
 _TYPESCRIPT = replace(
     _JAVASCRIPT,
@@ -70,6 +73,7 @@ _C = Language(
     literals="string_literal concatenated_string char_literal number_literal true false null preproc_arg",
     imports="preproc_include",
     access=". -> ::",
+    tests=r"TEST(?<!\wTEST)(?:_F|_P|_CASE)?(?= ?\([^;{}]*\)\s*\{)",
 )
 
 LANGUAGES = (
@@ -122,6 +126,7 @@ LANGUAGES = (
         "boolean_literal",
         imports="use_declaration extern_crate_declaration inner_attribute_item",
         keyed="field_initializer",
+        tests=r"#!?\[(?:cfg\((?:all\((?:[^()]*, *)?)?test\b|(?:\w+::)*(?:test|rstest|test_case|bench)\b)",
         access=". ::",
     ),
     Language(
@@ -138,6 +143,7 @@ LANGUAGES = (
         "hex_floating_point_literal true false null_literal",
         imports="import_declaration package_declaration",
         keyed="element_value_pair",
+        tests=r"@(?:Parameterized)?Test\b",
         access=". ::",
     ),
     _C,
@@ -164,6 +170,7 @@ LANGUAGES = (
         "character_literal integer_literal real_literal boolean_literal null_literal",
         imports="using_directive file_scoped_namespace_declaration preproc_region preproc_endregion "
         "preproc_pragma",
+        tests=r"\[(?:Fact|Theory|Test|TestCase|TestMethod|TestClass|TestFixture)\b[\](]",
     ),
     Language(
         name="ruby",

@@ -31,7 +31,11 @@ def note(job_id: str, payload: Json, report: Json, registered: Collection[str]) 
     if not registered:
         return
     read = sorted(repo["name"] for repo in report["repos"] if repo["error"] is None)
-    scope = _hashed([read, payload["ref"], payload["exclude"], report["options"] | {"baseline": None}])
+    # Only what changes the totals starts another trend.
+    options = report["options"] | {"baseline": None}
+    if options.get("tests") != "skip":
+        options.pop("tests", None)
+    scope = _hashed([read, payload["ref"], payload["exclude"], options])
     notable = [group for group in report["groups"] if group["impact"] >= scan_settings().alert_impact]
     with transaction() as tx:
         scan_history.record(
@@ -40,7 +44,8 @@ def note(job_id: str, payload: Json, report: Json, registered: Collection[str]) 
         if payload["ref"] is not None:  # a branch's copies are its review's to report
             return
         known = scan_history.swap_marks(tx, scope, {mark for group in notable for mark in _marks(group)})
-        if known is not None and (new := [group for group in notable if not _marks(group) & known]):
+        leading = [group for group in notable if not wording.set_apart(report, group)]
+        if known is not None and (new := [group for group in leading if not _marks(group) & known]):
             alerts.record(tx, [_alert(job_id, f"{', '.join(read):.200}", report, new)])
 
 

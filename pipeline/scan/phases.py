@@ -82,6 +82,8 @@ def report(ctx: Context, data: Json) -> Json:
     add_code(plan, found)
     read = [each.repository for each in plan.sources if each.error is None]
     registered = [repository.name for repository in read if repository.registered]
+    if plan.staged:  # what may never be committed is no part of a repository's history
+        registered = []
     new_copies.note(ctx.job_id, ctx.payload, found, registered)
     if ctx.payload["ref"] is None:
         repositories.mark_scanned(registered)

@@ -9,14 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from brakeline.errors import InvalidInput, Refuse
-from brakeline.pipeline.repos import repo_config
 from brakeline.pipeline.repos.git.command import GitFailed
 from brakeline.pipeline.repos.git.store import layout
 from brakeline.pipeline.repos.ledger import repositories
 from brakeline.pipeline.repos.repository import Repository
-from brakeline.pipeline.scan import limits, packing
-from brakeline.pipeline.scan.inventory import File, Inventory, TooLarge, content_id, read_file
-from brakeline.pipeline.scan.options import Options, ScanPayload
+from brakeline.pipeline.scan import limits, packing, revisions
+from brakeline.pipeline.scan.configuration import Configured, configured
+from brakeline.pipeline.scan.inventory import (
+    File,
+    Inventory,
+    Rules,
+    Skip,
+    TooLarge,
+    content_id,
+    on_purpose,
+    read_file,
+)
+from brakeline.pipeline.scan.options import GATES, Options, ScanPayload
+from brakeline.pipeline.scan.patterns import Patterns
 
 UNREACHABLE = (Refuse, InvalidInput, GitFailed)
 """What reading one repository can raise that says nothing of the others."""
@@ -29,10 +39,15 @@ class Source:
 
     repository: Repository
     commit: str | None = None
-    """None when the files are read from the folder as it is now."""
+    """None when the files are read from the folder as it is now. A tree, for what is staged."""
     baseline: str | None = None
+    """The merge base."""
     error: str | None = None
     """Why it could not be read."""
+    prefix: str = ""
+    """The path to the scanned folder from the repository's root."""
+    reconfigured: bool = False
+    """Whether `[scan]` has changed since the baseline, whose version is in force."""
 
 
 @dataclass
@@ -41,9 +56,14 @@ class Plan:
     options: Options = field(default_factory=Options)
     files: list[File] = field(default_factory=list)
     baseline_files: list[File] = field(default_factory=list)
-    skipped: list[tuple[int, str, str]] = field(default_factory=list)
+    skipped: list[Skip] = field(default_factory=list)
     skipped_count: int = 0
     unread: dict[str, int] = field(default_factory=dict)
+    """How many files there are in each language that the scan cannot read."""
+    missed: list[Skip] = field(default_factory=list)
+    """Source files that were not read, though nobody chose to leave them out."""
+    missed_count: int = 0
+    staged: bool = False
 
     def pack(self) -> str:
         """As one compressed string: a long list of paths would not fit between phases as plain JSON."""
@@ -62,8 +82,9 @@ class Plan:
         ]
         parts["options"] = Options(**parts["options"])
         for name in ("files", "baseline_files"):
-            parts[name] = list(map(File._make, parts[name]))
-        parts["skipped"] = list(map(tuple, parts["skipped"]))
+            parts[name] = [File(*row) for row in parts[name]]
+        for name in ("skipped", "missed"):
+            parts[name] = list(map(tuple, parts.get(name, ())))
         return cls(**parts)
 
     def without(self, lost: Mapping[str, str]) -> "Plan":
@@ -128,35 +149,48 @@ class _Planner:
     def add(self, repository: Repository) -> None:
         payload, number = self._payload, len(self.sources)
         folder = repository.folder()
-        if folder is not None and payload.ref is None and layout(folder) != "bare":
-            store, commit = None, None
-            configured = repo_config.from_folder(folder, "scan", Options, repository.location)
-        else:
+        kind = layout(folder) if folder else "bare"
+        prefix = revisions.prefix_of(folder) if folder and kind == "work tree" else ""
+        store, commit = None, None
+        if kind == "bare" or payload.ref or payload.staged:
             store = repository.open(payload.ref or "HEAD")
-            commit = store.resolve(payload.ref or "HEAD")
-            configured = repo_config.from_commit(store, commit, "scan", Options)
-        # Excludes belong to each repository. The other options are the scan's, so the first one sets them.
-        options = self._options or payload.over(configured)
-        excludes = [
-            *(configured.exclude if configured else ()),
-            *(repositories.get(repository.name).excludes if repository.registered else ()),
-            *payload.exclude,
-        ]
-        baseline = None
-        if options.baseline:
-            history = repository.open(options.baseline)
-            baseline = history.resolve(options.baseline)
-            self._base.add_commit(number, history, baseline, excludes)
+            commit = payload.staged_tree or store.resolve(payload.ref or "HEAD")
+        place = store.folder if store else Path(repository.location)
+        own = in_force = configured(place, prefix, commit, store.label if store else repository.location)
+        # Patterns belong to each repository. The other options are the scan's, so the first one sets them.
+        asked = (
+            payload.model_copy(update={"baseline": payload.baseline or "HEAD"}) if payload.staged else payload
+        )
+        ref = (self._options or asked.over(own.options)).baseline
+        history, base = repository.open(ref) if ref else None, None
+        # Before the first commit there is no HEAD, and all that is staged is new.
+        if ref and history and not (payload.staged and ref == "HEAD" and history.find(ref) is None):
+            base = revisions.merge_base(history, ref, None if payload.staged else commit)
+            in_force = _with_gates_of(own, configured(place, prefix, base, f"{history.label} at {base[:12]}"))
+        options = self._options or asked.over(in_force.options)
+        if options.fail_on_new and not options.baseline:
+            raise InvalidInput("--fail-on-new needs a ref to compare with: add --baseline REF")
+        registered = repositories.get(repository.name).excludes if repository.registered else ()
+        rules = Rules(
+            Patterns([*registered, *payload.exclude], in_force.options.exclude, in_force.prefix),
+            Patterns(payload.test_patterns, in_force.options.test_patterns, in_force.prefix),
+            skip_tests=options.tests == "skip",
+            prefix=prefix,
+        )
+        if history and base:
+            self._base.add_commit(number, history, base, rules)
         if store and commit:
-            self._head.add_commit(number, store, commit, excludes)
+            self._head.add_commit(number, store, commit, rules)
         else:
-            self._head.add_folder(number, Path(repository.location), excludes)
+            self._head.add_folder(number, place, rules)
         self._options = options
-        self.sources.append(Source(repository, commit, baseline))
+        changed = in_force.options.model_dump() != own.options.model_dump()
+        self.sources.append(Source(repository, commit, base, prefix=prefix, reconfigured=changed))
 
     def plan(self) -> Plan:
         head, options = self._head, self._options or Options()
         names = Counter(source.repository.name for source in self.sources)
+        missed = [*(skip for skip in head.skipped if not on_purpose(skip[2])), *head.unread]
         return Plan(
             sources=[
                 _told_apart(source) if names[source.repository.name] > 1 else source
@@ -167,12 +201,22 @@ class _Planner:
             files=head.files,
             baseline_files=self._base.files,
             # A skipped `node_modules` must not crowd the rarer reasons off the list.
-            skipped=sorted(head.skipped, key=lambda skip: skip[2] in ("vendored", "excluded"))[
+            skipped=sorted(head.skipped, key=lambda skip: skip[2] in ("vendored", "excluded", "test code"))[
                 : limits.LISTED_SKIPS
             ],
             skipped_count=len(head.skipped),
-            unread=dict(sorted((+head.unread).items())),
+            unread=dict(sorted(Counter(language for _, _, language in head.unread).items())),
+            missed=missed[: limits.LISTED_UNREAD],
+            missed_count=len(missed),
+            staged=self._payload.staged,
         )
+
+
+def _with_gates_of(change: Configured, base: Configured) -> Configured:
+    """The baseline's options, so that a change cannot loosen its own gate. It may bring a new one."""
+    brought = {name: getattr(change.options, name) for name in GATES if getattr(base.options, name) is None}
+    brought["baseline"] = change.options.baseline
+    return base._replace(options=base.options.model_copy(update=brought))
 
 
 def _told_apart(source: Source) -> Source:

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from brakeline.errors import BrakelineError
 from brakeline.pipeline.scan import limits
 from brakeline.pipeline.scan.arrays import Integers, numbered
+from brakeline.pipeline.scan.inline_tests import inline_tests
 from brakeline.pipeline.scan.languages import Language
 from brakeline.pipeline.scan.naming import NAMED_BY, name_of
 
@@ -20,6 +22,8 @@ from brakeline.pipeline.scan.naming import NAMED_BY, name_of
 FIXED, NAME, LITERAL, END, OTHER, BLOCK, FUNCTION, KEYED, NAMING, SKIP = range(10)
 _ERROR_KIND = 0xFFFF
 _CHUNK = 1 << 16
+
+ByteRanges = Sequence[tuple[int, int]]
 
 
 class Unreadable(BrakelineError):
@@ -44,6 +48,8 @@ class Flat(NamedTuple):
     """Rows of byte ranges."""
     labels: list[bytes]
     """What a report calls each function. Empty for one that has no name."""
+    tests: ByteRanges = ()
+    """The byte ranges of inline tests."""
 
     @classmethod
     def of(
@@ -104,6 +110,11 @@ def grammar(language: Language) -> _Grammar:
 
 
 def flatten(source: bytes, language: Language) -> Flat:
+    tree = _parse(source, grammar(language).language)
+    return _walk(tree, source, language)._replace(tests=list(inline_tests(tree.root_node, source, language)))
+
+
+def _walk(tree: tree_sitter.Tree, source: bytes, language: Language) -> Flat:
     """This loop runs once for every node, which is why it is one function with everything inlined."""
     rules = grammar(language)
     actions, spellings, indented = rules.actions, rules.spellings, language.indented
@@ -112,7 +123,7 @@ def flatten(source: bytes, language: Language) -> Flat:
     labels: list[bytes] = []
     numbers: list[list[int]] = [[], [], [], [], []]
     first_bytes, boundaries, keys, functions, comments = numbers
-    cursor = _parse(source, rules.language).walk()
+    cursor = tree.walk()
     descend, advance, ascend = cursor.goto_first_child, cursor.goto_next_sibling, cursor.goto_parent
     if not descend():
         return Flat.of(source, texts, kinds, numbers, labels)

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from brakeline.pipeline.scan import python_lexer, syntax
 from brakeline.pipeline.scan.arrays import Integers, joined, offsets, run_starts
 from brakeline.pipeline.scan.languages import Language
+from brakeline.pipeline.scan.syntax import ByteRanges
 
 # A token's sign is one byte, so that a run of tokens can be compared as bytes. Punctuation is itself,
 # keywords are hashed onto the rest of ASCII, and attribute and keyword names from MEMBER up.
@@ -35,6 +36,8 @@ class Tokens:
     words: NDArray[np.uint32]
     """A hash of each token's text."""
     signs: NDArray[np.uint8]
+    tests: NDArray[np.bool_]
+    """Whether each token is in an inline test."""
     first_lines: Integers
     last_lines: Integers
     statements: Integers
@@ -75,12 +78,14 @@ def tokenize(files: Sequence[syntax.Flat], language: Language) -> Tokens:
     starts[:-1] &= ~_JOINS_PREVIOUS.take(signs)
     starts[functions[:, :2]] = starts[gaps] = starts[gaps + 1] = True
     keep = ~_not_code(words, signs, starts, functions, language)
-    for first, last in first_bytes.searchsorted(
-        joined(list(map(_ignored, flats)), origins[:, None])
-    ).tolist():
+    for first, last in _tokens_in(list(map(_ignored, flats)), origins, first_bytes):
         if first < last:
             keep[first:last] = False
             keep[first], signs[first], starts[first], starts[last] = True, BARRIER, True, True
+
+    tests = np.zeros(count, bool)
+    for first, last in _tokens_in([flat.tests for flat in flats], origins, first_bytes):
+        tests[first:last] = True
 
     moved = np.zeros(count + 1, np.int64)
     keep.cumsum(out=moved[1:])
@@ -95,6 +100,7 @@ def tokenize(files: Sequence[syntax.Flat], language: Language) -> Tokens:
     return Tokens(
         words=words[keep],
         signs=signs,
+        tests=tests[keep],
         first_lines=first_lines,
         last_lines=np.maximum.accumulate(first_lines + heights[keep]),
         statements=statements[run_starts(statements)],
@@ -102,6 +108,17 @@ def tokenize(files: Sequence[syntax.Flat], language: Language) -> Tokens:
         gaps=moved[gaps],
         spellings=spellings[1::2],
     )
+
+
+def _tokens_in(ranges: Sequence[ByteRanges], origins: Integers, first_bytes: Integers) -> list[list[int]]:
+    """Each file's byte ranges, as ranges of the joined tokens."""
+    rows = [
+        (start + origin, end + origin)
+        for own, origin in zip(ranges, origins.tolist(), strict=False)
+        for start, end in own
+    ]
+    found: list[list[int]] = first_bytes.searchsorted(np.array(rows, np.int64).reshape(-1, 2)).tolist()
+    return found
 
 
 def sign_set(characters: bytes) -> NDArray[np.bool_]:
@@ -188,7 +205,7 @@ def _not_code(
     return dropped
 
 
-def _ignored(flat: syntax.Flat) -> Integers:
+def _ignored(flat: syntax.Flat) -> ByteRanges:
     """The byte ranges between markers. One that is never closed runs to the end of the file."""
     edges: list[int] = []
     source = flat.source
@@ -198,4 +215,4 @@ def _ignored(flat: syntax.Flat) -> Integers:
                 opens = (marker[1] or marker[2]) in (b"start", b"OFF")
                 if opens == (len(edges) % 2 == 0):
                     edges.append(marker.start())
-    return np.array(edges + [len(source)] * (len(edges) % 2), np.int64).reshape(-1, 2)
+    return list(zip(edges[::2], [*edges[1::2], len(source)], strict=False))

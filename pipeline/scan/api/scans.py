@@ -10,7 +10,7 @@ from brakeline.pipeline.scan.settings import scan_settings
 
 
 def scan_report(job_id: str, format: str = "text") -> str:
-    """The report of a finished scan as text, json, html, markdown or sarif."""
+    """The report of a finished scan as text, json, html, markdown, sarif or codequality."""
     return render(scan_result(job_id), format)
 
 

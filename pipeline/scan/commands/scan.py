@@ -23,6 +23,13 @@ class Format(StrEnum):
     html = "html"
     markdown = "markdown"
     sarif = "sarif"
+    codequality = "codequality"
+
+
+class Tests(StrEnum):
+    apart = "apart"
+    count_ = "count"
+    skip = "skip"
 
 
 def register(app: typer.Typer) -> None:
@@ -38,6 +45,9 @@ def scan(
     ] = None,
     group: Annotated[str | None, Option(help="Scan the registered repositories of this group.")] = None,
     ref: Annotated[str | None, Option(help="Scan this branch, tag or commit, not the files on disk.")] = None,
+    staged: Annotated[
+        bool | None, Option("--staged", help="Scan what is staged, with HEAD as the baseline.")
+    ] = None,
     format: Annotated[Format | None, Option(help="By default text, or what --output's suffix says.")] = None,
     output: Annotated[Path | None, Option(metavar="FILE", help="Write the report here.")] = None,
     min_tokens: Annotated[int | None, Option(help="The smallest copy, in tokens. 50 by default.")] = None,
@@ -47,12 +57,22 @@ def scan(
     exclude: Annotated[
         list[str] | None, Option(help="Paths to leave out, as in .gitignore. Repeatable.")
     ] = None,
+    tests: Annotated[
+        Tests | None, Option(help="Report test code after the rest (the default), with it, or not at all.")
+    ] = None,
+    test_patterns: Annotated[
+        list[str] | None,
+        Option("--test-pattern", help="Paths that are test code, or with ! are not. Repeatable."),
+    ] = None,
     across: Annotated[bool | None, Option(help="Keep only copies between repositories.")] = None,
     fail_over: Annotated[
         float | None, Option(metavar="PERCENT", help="Exit 1 if more of the lines are duplicated.")
     ] = None,
-    baseline: Annotated[str | None, Option(metavar="REF", help="Mark copies that this ref lacks.")] = None,
+    baseline: Annotated[
+        str | None, Option(metavar="REF", help="Mark copies that are new since the merge base with it.")
+    ] = None,
     fail_on_new: Annotated[bool | None, Option(help="Exit 1 if a copy is new since the baseline.")] = None,
+    fail_on_unread: Annotated[bool | None, Option(help="Exit 1 if a source file could not be read.")] = None,
     refresh: Annotated[bool | None, Option("--refresh", help="Use nothing from the cache.")] = None,
     job: Annotated[str | None, Option(metavar="ID", help="Print a past scan's report instead.")] = None,
 ) -> None:

@@ -7,7 +7,7 @@ from pydantic_core import to_json
 
 from brakeline.errors import InvalidInput
 
-FORMATS = ("text", "json", "html", "markdown", "sarif")
+FORMATS = ("text", "json", "html", "markdown", "sarif", "codequality")
 
 
 def render(report: dict[str, Any], format: str) -> str:

@@ -23,7 +23,8 @@ def render(report: Json) -> str:
 
 def _result(report: Json, group: Json, bases: dict[str, str]) -> Json:
     # The annotation belongs on the copy that a change brought.
-    first, *others = sorted(group["members"], key=lambda member: not member.get("new"))
+    members = [wording.from_root(report, member) for member in group["members"]]
+    first, *others = sorted(members, key=lambda member: not member.get("new"))
     sentences = [f"{wording.title(group)}, also at {wording.place(report, others[0])}."]
     sentences += [wording.advice(group), wording.risk(group)]
     sentences += [
@@ -32,7 +33,7 @@ def _result(report: Json, group: Json, bases: dict[str, str]) -> Json:
     ]
     result = {
         "ruleId": f"duplicate-{group['kind']}",
-        "level": "warning",
+        "level": "note" if wording.set_apart(report, group) else "warning",
         "message": message(" ".join(sentences)),
         "locations": [location(first, bases)],
         "relatedLocations": [

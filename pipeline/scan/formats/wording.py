@@ -7,16 +7,33 @@ from brakeline.pipeline.repos.reports.wording import Json, counted
 
 def headline(report: Json) -> str:
     summary = report["summary"]
+    tests = summary.get("test_groups") if report["options"].get("tests") == "apart" else 0
     return (
         f"{counted(summary['groups'], 'group')} of copies in {counted(summary['files'], 'file')}: "
         f"{summary['duplicated_lines']:,} of {counted(summary['lines'], 'line')} ({summary['percent']:g}%)"
+    ) + (
+        f"; test code holds {counted(tests, 'group')} and {counted(summary['test_duplicated_lines'], 'line')}"
+        if tests
+        else ""
     )
+
+
+def set_apart(report: Json, group: Json) -> bool:
+    """Whether the group is test code that comes after the rest. Older reports have neither field."""
+    return bool(group.get("test")) and report["options"].get("tests") == "apart"
+
+
+def from_root(report: Json, member: Json) -> Json:
+    """With its path from the repository's root, though a folder in it was scanned."""
+    prefix = next(repo.get("prefix", "") for repo in report["repos"] if repo["name"] == member["repo"])
+    return member | {"path": prefix + member["path"]}
 
 
 def title(group: Json) -> str:
     alike = f", {int(group['similarity'] * 100)}% alike" if group["similarity"] < 1 else ""
+    tests = ", in tests" if group.get("test") else ""
     new = "new, " if group.get("new") else ""
-    return f"{new}{group['copies']:,} {group['kind']} copies of {group['tokens']:,} tokens{alike}"
+    return f"{new}{group['copies']:,} {group['kind']} copies of {group['tokens']:,} tokens{alike}{tests}"
 
 
 def where(report: Json, entry: Json) -> str:
@@ -41,6 +58,11 @@ def caveats(report: Json) -> list[str]:
     """Whatever makes the report less than the whole picture."""
     summary = report["summary"]
     notes = [f"Not scanned: {repo['name']}: {repo['error']}" for repo in report["repos"] if repo["error"]]
+    notes += [
+        f"[scan] in {repo['name']} is read from the merge base, so its changes since then do not apply."
+        for repo in report["repos"]
+        if repo.get("reconfigured")
+    ]
     if summary["skipped"]:
         reasons = Counter(skip["reason"].split(" as ")[0] for skip in report["skipped"] if skip["path"])
         if unlisted := summary["skipped"] - reasons.total():

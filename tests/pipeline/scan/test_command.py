@@ -133,6 +133,7 @@ def test_options_reach_the_scan(site, repo):
         "similarity": 0.9,
         "across": False,
         "baseline": None,
+        "tests": "apart",
     }
     assert report["skipped"] == [{"repo": "shop", "path": "c.py", "reason": "excluded"}]
     assert report["repos"][0]["commit"] == repo.git("rev-parse", "main")

@@ -68,7 +68,10 @@ def test_every_kind_of_input_gives_the_same_report(offer, git_repo):
         "duplicated_lines": 45,
         "percent": 100.0,
         "groups": 1,
+        "test_groups": 0,
+        "test_duplicated_lines": 0,
         "skipped": 7,
+        "unread": 2,
         "unread_languages": {"Kotlin": 1},
     }
 

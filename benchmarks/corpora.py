@@ -1,4 +1,4 @@
-"""Real code for the scan's benchmarks, fetched with pip and npm into benchmarks/downloads/."""
+"""Real code for the scan's benchmarks, fetched with pip, npm and apt into benchmarks/downloads/."""
 
 import shutil
 import subprocess
@@ -17,10 +17,11 @@ JSCPD_OPTIONS = "-k 50 -l 5 --ignore-identifiers --ignore-literals --max-gap-lin
 
 class Corpus(NamedTuple):
     origin: str
-    """`sdist`, `wheel` or `npm`."""
+    """`sdist`, `wheel`, `npm`, or of Debian 12 a package (`deb`) or its upstream source (`debian`)."""
     package: str
     folder: str
     suffix: str
+    """Empty for every file."""
 
 
 CORPORA = {
@@ -34,7 +35,28 @@ CORPORA = {
     "mongoose": Corpus("npm", "mongoose@8.9.2", "lib/", ".js"),
     "react-native-svg": Corpus("npm", "react-native-svg@15.10.1", "android/", ".java"),
     "libsass": Corpus("npm", "node-sass@9.0.0", "src/libsass/", ".cpp"),
+    "mongodb": Corpus("npm", "mongodb@6.12.0", "src/", ".ts"),
+    "blueprint": Corpus("npm", "@blueprintjs/core@5.16.2", "src/", ".tsx"),
+    "restic": Corpus("debian", "restic", "", ".go"),
+    "rustls": Corpus("deb", "librust-rustls-dev", "", ".rs"),
+    "brotli": Corpus("sdist", "brotli==1.1.0", "c/", ".c"),
+    "react-native-windows": Corpus("npm", "react-native-windows@0.57.2", "", ".cs"),
+    "puppet": Corpus("deb", "puppet-agent", "", ".rb"),
+    "composer": Corpus("debian", "composer", "src/", ".php"),
+    "react-native-kotlin": Corpus("npm", "react-native@0.81.0", "ReactAndroid/", ".kt"),
+    "expo-updates": Corpus("npm", "expo-updates@0.26.10", "ios/", ".swift"),
+    "scala": Corpus("debian", "scala", "src/compiler/", ".scala"),
+    "dracut": Corpus("deb", "dracut-core", "", ".sh"),
+    "element-ui": Corpus("npm", "element-ui@2.15.14", "packages/", ".vue"),
 }
+PROJECTS = {
+    "scrapy": Corpus("sdist", "scrapy==2.12.0", "", ""),
+    "ethers": Corpus("npm", "ethers@6.13.5", "src.ts/", ""),
+    "go-git": Corpus("deb", "golang-github-go-git-go-git-dev", "usr/share/gocode/src/github.com/go-git/", ""),
+    "tokio": Corpus("deb", "librust-tokio-dev", "usr/share/cargo/registry/", ""),
+    "commons-compress": Corpus("debian", "libcommons-compress-java", "", ""),
+}
+"""Whole, with their tests. They were chosen before the ranking was written, and it was not tuned on them."""
 LARGE = [
     Corpus("wheel", package, "", ".py")
     for package in (
@@ -54,7 +76,7 @@ LARGE = [
 
 def fetch(corpus: Corpus) -> Path:
     """A folder with the corpus's source files and nothing else."""
-    target = DOWNLOADS / "corpora" / f"{corpus.package}{corpus.suffix}"
+    target = DOWNLOADS / "corpora" / f"{corpus.package.replace('/', '-')}{corpus.suffix}"
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
@@ -86,6 +108,14 @@ def brakeline(*arguments: object) -> list[str]:
 
 
 def _download(corpus: Corpus, folder: Path) -> Path:
+    if corpus.origin == "debian":
+        _apt("source", "--download-only", "--only-source", corpus.package, cwd=folder)
+        return next(file for file in folder.glob("*.orig.tar.*") if file.suffix != ".asc")
+    if corpus.origin == "deb":
+        _apt("download", corpus.package, cwd=folder)
+        with (folder / "files.tar").open("wb") as archive:
+            subprocess.run(["dpkg-deb", "--fsys-tarfile", *folder.glob("*.deb")], stdout=archive, check=True)
+        return folder / "files.tar"
     if corpus.origin == "npm":
         command = ["npm", "pack", "--silent", corpus.package]
     else:
@@ -97,6 +127,19 @@ def _download(corpus: Corpus, folder: Path) -> Path:
         command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", kind, corpus.package]
     subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
     return next(folder.iterdir())
+
+
+def _apt(*arguments: str, cwd: Path) -> None:
+    """With the machine's Debian sources, and lists of its own, so that the machine's do not change."""
+    home = DOWNLOADS / "apt"
+    places = {"Etc::SourceParts": home, "Etc::SourceList": "/dev/null", "State::Lists": home / "lists"}
+    apt = ["apt-get", "-qq", "-oDir::Cache=" + str(home), *(f"-oDir::{k}={v}" for k, v in places.items())]
+    if not any(home.glob("lists/*Sources*")):
+        (home / "lists" / "partial").mkdir(parents=True, exist_ok=True)
+        sources = Path("/etc/apt/sources.list.d/debian.sources").read_text()
+        (home / "debian.sources").write_text(sources.replace("Types: deb\n", "Types: deb deb-src\n"))
+        subprocess.run([*apt, "update"], check=True)
+    subprocess.run([*apt, *arguments], cwd=cwd, check=True, stdout=subprocess.DEVNULL)
 
 
 def _files(archive: Path, suffix: str) -> Iterator[tuple[str, bytes]]:

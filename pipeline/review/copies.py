@@ -3,17 +3,14 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from rapidfuzz.distance import Editop, Indel
-
+from brakeline.pipeline.review import edits
 from brakeline.pipeline.review.change import Change
-from brakeline.pipeline.review.diff import FileDiff
 from brakeline.pipeline.review.findings import Finding
 from brakeline.pipeline.review.options import Severity
 from brakeline.pipeline.scan.corpus import Corpus, Span
 from brakeline.pipeline.scan.differences import compare, spell
 from brakeline.pipeline.scan.inventory import shown
 from brakeline.pipeline.scan.matching import Copies
-from brakeline.pipeline.scan.tokens import END, VARIABLE
 
 _NAMED = 3  # other copies, or differences, in one finding
 _TELLING = ("negation", "operator", "call", "constant")
@@ -35,20 +32,10 @@ class _Place(NamedTuple):
         return f"{self.path}:{self.first}-{self.last}"
 
 
-class _Edit(NamedTuple):
-    """What a change did to one copy."""
-
-    diff: FileDiff
-    line: int
-    shapes: set[int]
-    """Of the statements that it changed, or put something beside."""
-
-
 class Judge:
     def __init__(self, change: Change, repos: Sequence[str], head: Corpus, base: Corpus) -> None:
         self._change, self._repos, self._head, self._base = change, repos, head, base
         self._by_old_path = {diff.old_path: diff for diff in change.files if diff.status != "added"}
-        self._old_headers = set(base.function_starts.tolist())
         self._numbers = {shown(file.path): number for number, file in enumerate(head.files) if not file.repo}
 
     def introduced(self, copies: Copies, new: Collection[Span]) -> Iterator[Finding]:
@@ -83,7 +70,7 @@ class Judge:
         base = self._base
         fates = {span: self._fate(span) for span in copies.spans}
         for span, edit in fates.items():
-            if not isinstance(edit, _Edit):
+            if not isinstance(edit, edits.Edit):
                 continue
             others = [
                 place
@@ -117,7 +104,7 @@ class Judge:
         if diff is None:
             return 0
         first, last = self._head.line_range(span)
-        return len(diff.added.intersection(range(first, last + 1))) / (last - first + 1)
+        return len(diff.rewritten.intersection(range(first, last + 1))) / (last - first + 1)
 
     def _differences(self, span: Span, origin: Span) -> str:
         head = self._head
@@ -129,71 +116,17 @@ class Judge:
         said = [f"{_code(ours)} here for {_code(theirs)}" for ours, theirs in list(pairs)[:_NAMED]]
         return f" They differ: {'; '.join(said)}." if said else ""
 
-    def _fate(self, span: Span) -> _Place | _Edit | None:
+    def _fate(self, span: Span) -> _Place | edits.Edit | None:
         """Where a copy of the base now is if its code is unchanged. None if it went, or was only renamed."""
         base, head = self._base, self._head
         place = self._place(base, span)
         diff = None if base.file(span).repo else self._by_old_path.get(place.path)
         if diff is None:
             return place
-        gone = len(diff.removed.intersection(range(place.first, place.last + 1)))
-        if diff.left_out or diff.path not in self._numbers or 2 * gone > place.last - place.first + 1:
+        if diff.left_out or (number := self._numbers.get(diff.path)) is None:
             return None
-        # A replaced last line ends where the next one begins.
-        last = diff.moved(place.last + 1) - 1 if place.last in diff.removed else diff.moved(place.last)
-        now = _Place(diff.path, diff.moved(place.first), last)
-        file = self._numbers[diff.path]
-        old = _written(base, range(*span))
-        inside = range(*head.file_starts[file : file + 2].tolist())
-        new = _written(head, [at for at in inside if now.first <= head.first_lines.item(at) <= now.last])
-        edits = [
-            edit
-            for edit in Indel.editops(base.texts[old].tolist(), head.texts[new].tolist())
-            # What shares a line with the copy's edge, or follows it, is not in it.
-            if edit.tag == "delete" or 0 < edit.src_pos < len(old)
-        ]
-        if not edits:
-            return now
-        edits = [edit for edit in edits if self._could_be_a_fix(edit, old, new, diff)]
-        if not edits or not new or self._only_names_changed(old, new):
-            return None
-        changed = [head.first_lines.item(new[min(edit.dest_pos, len(new) - 1)]) for edit in edits]
-        within = sorted(line for line in diff.added if min(changed) <= line <= now.last)
-        shapes = {base.shapes.item(old[edit.src_pos]) for edit in edits if edit.tag == "delete"}
-        shapes = shapes or {base.shapes.item(old[edit.src_pos - 1]) for edit in edits}
-        inserted = any(edit.tag == "insert" for edit in edits)
-        return _Edit(diff, within[0] if inserted and within else min(changed), shapes)
-
-    def _could_be_a_fix(self, edit: Editop, old: list[int], new: list[int], diff: FileDiff) -> bool:
-        """A function's name and signature are not one, and nor is new code between two functions."""
-        head, at_header = self._head, old[edit.src_pos] in self._old_headers
-        if edit.tag == "delete" or (function := head.function_of.item(new[edit.dest_pos])) < 0:
-            return not at_header
-        whole = Span(head.function_starts.item(function), head.function_ends.item(function))
-        first, last = head.line_range(whole)
-        return new[edit.dest_pos] != whole.start and not diff.added.issuperset(range(first, last + 1))
-
-    def _only_names_changed(self, old: list[int], new: list[int]) -> bool:
-        base, head = self._base, self._head
-        if base.shapes[old].tolist() != head.shapes[new].tolist():
-            return False
-        was, now = (
-            [at for each in side for at in _tokens(corpus, each)]
-            for corpus, side in ((base, old), (head, new))
-        )
-        pairs = set(zip(base.words[was].tolist(), head.words[now].tolist(), strict=True))
-        differing = [at for at, then in zip(was, now, strict=True) if base.words[at] != head.words[then]]
-        one_to_one = len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
-        return one_to_one and all(base.signs[at] == VARIABLE for at in differing)
-
-
-def _tokens(corpus: Corpus, statement: int) -> range:
-    return range(corpus.token_starts.item(statement), corpus.token_starts.item(statement + 1))
-
-
-def _written(corpus: Corpus, statements: Sequence[int]) -> list[int]:
-    """Without the ends of indented blocks, which have no line of their own."""
-    return [at for at in statements if corpus.first_signs.item(at) != END]
+        fate = edits.follow(base, span, head, Span(*head.file_starts[number : number + 2].tolist()), diff)
+        return self._place(head, fate) if isinstance(fate, Span) else fate
 
 
 def _listed(places: Sequence[_Place], count: int) -> str:

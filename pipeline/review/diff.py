@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -56,6 +57,19 @@ class FileDiff:
     @cached_property
     def added(self) -> set[int]:
         return {line.new for line in self.lines if line.sign == "+"}
+
+    @cached_property
+    def rewritten(self) -> set[int]:
+        """The added lines, without those that were only indented or moved a little."""
+        numbers = set()
+        for hunk in self.hunks:
+            spare = Counter(line.text.strip() for line in hunk.lines if line.sign == "-")
+            for line in hunk.lines:
+                if line.sign == "+":
+                    spare[line.text.strip()] -= 1
+                    if spare[line.text.strip()] < 0:
+                        numbers.add(line.new)
+        return numbers
 
     @cached_property
     def removed(self) -> set[int]:

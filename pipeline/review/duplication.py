@@ -100,12 +100,11 @@ def _places_near(
         if file.repo or not (diff := (by_old_path if old else change.reviewed).get(shown(file.path))):
             continue
         lines = np.array([line.old if old else line.new for line in diff.lines if line.sign != " "], np.int64)
-        # With the line before, since a gap lies between two.
-        lines = np.union1d(lines, lines - 1)
         own = slice(*corpus.file_starts[number : number + 2])
-        changed[own] = lines.searchsorted(corpus.first_lines[own]) < lines.searchsorted(
-            corpus.last_lines[own], "right"
-        )
+        # Each statement answers for the lines up to the next one, since an addition may extend it.
+        firsts = corpus.first_lines[own]
+        reach = np.maximum(corpus.last_lines[own], np.append(firsts[1:], np.iinfo(np.int64).max))
+        changed[own] = lines.searchsorted(firsts) < lines.searchsorted(reach, "right")
     near = {
         (corpus.files[n].repo, shown(corpus.files[n].path)) for n in neighbours(corpus, changed, criteria)
     }

@@ -32,3 +32,17 @@ def bearer(variable: str, token: str) -> dict[str, str]:
 def retry_after(headers: Mapping[str, str]) -> float | None:
     given = headers.get("retry-after", "")
     return min(max(1, int(given[:10])), LONGEST_WAIT) if given.isascii() and given.isdigit() else None
+
+
+def untrusted(error: BaseException | None) -> str | None:
+    """What to tell a person, if a request failed on the server's certificate."""
+    import ssl
+
+    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    if error is None:
+        return None
+    return (
+        f"has a certificate that is not trusted ({error.verify_message}); "
+        "for a private authority, set SSL_CERT_FILE to its PEM file"
+    )

@@ -1,6 +1,7 @@
 """One call to a chat-completions endpoint. It never retries or sleeps: the ledger does both."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from brakeline.pipeline.review.settings import review_settings
 from brakeline.redaction import redact
 
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|too (long|large|many tokens)", re.IGNORECASE)
-_NO_SCHEMA = re.compile(r"response_format|json_schema", re.IGNORECASE)
+_NO_SCHEMA = re.compile(r"response_format|schema|json_object|max(Length|Items)", re.IGNORECASE)
 _REPLY_CHARS = 200_000
 
 
@@ -49,6 +50,7 @@ class Reply:
     truncated: bool
     prompt_tokens: int | None = None
     reply_tokens: int | None = None
+    declined: bool = False
 
 
 class Endpoint(httpx.Client):
@@ -64,36 +66,42 @@ class Endpoint(httpx.Client):
             headers=http_helpers.bearer("BRAKELINE_MODEL_API_KEY", key) if key else {},
             timeout=httpx.Timeout(found.model_timeout_seconds, connect=15),
         )
-        self._refused: set[tuple[str, str]] = set()
+        self._renamed_limit: set[str] = set()
+        self._formats_refused: Counter[str] = Counter()
 
     def ask(self, model: str, question: Question) -> Reply | None:
         """None if the server refused a parameter that the next call will do without."""
-        limit = "max_completion_tokens" if (model, "max_tokens") in self._refused else "max_tokens"
-        shape: Json = {"name": question.name, "strict": True, "schema": question.schema}
-        shape = {"type": "json_schema", "json_schema": shape}
+        limit = "max_completion_tokens" if model in self._renamed_limit else "max_tokens"
+        schema = {"name": question.name, "strict": True, "schema": question.schema}
+        formats: list[Json] = [{"type": "json_schema", "json_schema": schema}, {"type": "json_object"}]
         body = {"model": model, "messages": question.messages, limit: review_settings().model_reply_tokens}
-        body["response_format"] = {"type": "json_object"} if (model, "schema") in self._refused else shape
+        if formats := formats[self._formats_refused[model] :]:
+            body["response_format"] = formats[0]
         try:
             response = self.post("chat/completions", json=body)
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            if why := http_helpers.untrusted(error):
+                raise Rejected(why) from None
             raise Busy(f"cannot be reached ({type(error).__name__})") from None
         except httpx.HTTPError as error:
             raise NoAnswer(f"gave no answer ({type(error).__name__})") from None
+        status = response.status_code
         if response.is_success:
-            return _reply(response)
-        if response.status_code in (400, 422):
-            for part, named in (
-                ("max_tokens", "max_completion_tokens" in response.text),
-                ("schema", _NO_SCHEMA.search(response.text)),
-            ):
-                if named and (model, part) not in self._refused:
-                    self._refused.add((model, part))
-                    return None
-        raise _refusal(response)
+            outcome = _reply(response)
+            if isinstance(outcome, Reply):
+                return outcome
+            status = outcome
+        if status in (400, 422):
+            if "max_completion_tokens" in response.text and model not in self._renamed_limit:
+                self._renamed_limit.add(model)
+                return None
+            if formats and _NO_SCHEMA.search(response.text):
+                self._formats_refused[model] += 1
+                return None
+        raise _refusal(status, response)
 
 
-def _refusal(response: httpx.Response) -> TurnedAway:
-    status = response.status_code
+def _refusal(status: int, response: httpx.Response) -> TurnedAway:
     # The cause reaches a pull request, so the server's own words, which can quote a key, stay out of it.
     if status == 429 and "insufficient_quota" not in response.text:
         return Busy("is rate limited (429)", http_helpers.retry_after(response.headers) or 30)
@@ -106,17 +114,26 @@ def _refusal(response: httpx.Response) -> TurnedAway:
     return error
 
 
-def _reply(response: httpx.Response) -> Reply:
+def _reply(response: httpx.Response) -> Reply | int:
+    """Or the status of an error in the body, where a gateway puts one that comes after its own 200."""
     try:
         document = response.json()
-        choice = document["choices"][0]
-        text, usage = choice["message"].get("content"), document.get("usage") or {}
-        counts = [_count(usage.get(name)) for name in ("prompt_tokens", "completion_tokens")]
+        choice = (document.get("choices") or [{}])[0]
+        failure, ending = document.get("error") or choice.get("error"), choice.get("finish_reason")
+        if failure or ending == "error":
+            code = str(failure.get("code")) if isinstance(failure, dict) else ""
+            return int(code) if re.fullmatch("[45][0-9][0-9]", code) else 502
+        message, usage = choice.get("message") or {}, document.get("usage") or {}
+        text = message.get("content")
+        return Reply(
+            text[:_REPLY_CHARS] if isinstance(text, str) else "",
+            ending == "length",
+            _count(usage.get("prompt_tokens")),
+            _count(usage.get("completion_tokens")),
+            declined=bool(message.get("refusal")) or ending in ("content_filter", "refusal"),
+        )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return Reply("", truncated=False)
-    return Reply(
-        text[:_REPLY_CHARS] if isinstance(text, str) else "", choice.get("finish_reason") == "length", *counts
-    )
 
 
 def _count(value: Any) -> int | None:

@@ -85,6 +85,10 @@ class Question:
             {"role": "user", "content": self.material},
         ]
 
+    @property
+    def prompt(self) -> str:
+        return "".join(message["content"] for message in self.messages)
+
     def items_in(self, reply: str) -> list[Any] | None:
         """The answer's list, or None if it is malformed. Models wrap JSON in fences and thoughts."""
         answer = reply.rpartition("</think>")[2] if reply.lstrip().startswith("<think>") else reply

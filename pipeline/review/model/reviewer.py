@@ -7,7 +7,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from brakeline import Context, Later
@@ -17,7 +17,7 @@ from brakeline.pipeline.review import ownership
 from brakeline.pipeline.review.change import Change
 from brakeline.pipeline.review.findings import Finding, Outcome
 from brakeline.pipeline.review.ledger import model_calls
-from brakeline.pipeline.review.model import client, grounding, pieces, questions
+from brakeline.pipeline.review.model import client, grounding, pieces, questions, truncation
 from brakeline.pipeline.review.model.client import Reply
 from brakeline.pipeline.review.model.pieces import Piece
 from brakeline.pipeline.review.model.questions import Question
@@ -27,6 +27,13 @@ log = logging.getLogger(__name__)
 
 _HALVINGS = 2
 _AGAIN = "\n\nAn earlier answer to this was not valid JSON of that schema. Answer with the JSON object alone."
+_CUT = (
+    "read only {:,} tokens of the question; raise its context length, or lower BRAKELINE_MODEL_BATCH_TOKENS"
+)
+_UNCOUNTED = (
+    "{} gives no count of the tokens that it read, so it may have cut a long question short; "
+    "set BRAKELINE_MODEL_BATCH_TOKENS to 1000."
+)
 
 
 class ModelsUnavailable(BrakelineError):
@@ -102,7 +109,13 @@ class _Reviewer:
             try:
                 for asked in (question, replace(question, instructions=question.instructions + _AGAIN)):
                     reply = self._reply(model, asked)
+                    if reply.declined:
+                        raise client.Rejected("declined to answer, or its content filter stopped it")
+                    if truncation.was_cut(asked.prompt, reply.prompt_tokens):
+                        raise client.TooLong(_CUT.format(reply.prompt_tokens))
                     if (items := asked.items_in(reply.text)) is not None:
+                        if reply.prompt_tokens is None and truncation.could_be_cut(asked.prompt):
+                            self.outcome.notes.append(_UNCOUNTED.format(model))
                         return items
                     if reply.truncated:
                         raise client.TooLong("was cut off at BRAKELINE_MODEL_REPLY_TOKENS")
@@ -122,9 +135,9 @@ class _Reviewer:
         key, budget = _key(question), review_settings().model_token_budget
         if known := model_calls.replies(self._review_id, key).get(model):
             return Reply(**known)
-        prompt = pieces.tokens_in("".join(message["content"] for message in question.messages))
+        prompt = pieces.tokens_in(question.prompt)
         most = review_settings().model_reply_tokens
-        while True:  # at most once more for each of the two parameters that a server may refuse
+        while True:  # at most once more for the limit's name, and for each format of the answer
             ownership.confirm(self._ctx)
             call = model_calls.reserve(self._review_id, key, model, prompt, most, budget)
             if call is None:
@@ -136,7 +149,7 @@ class _Reviewer:
                 raise
             if reply is not None:
                 used = (reply.prompt_tokens or prompt, reply.reply_tokens or pieces.tokens_in(reply.text))
-                model_calls.record(call, *used, {"text": reply.text, "truncated": reply.truncated})
+                model_calls.record(call, *used, asdict(reply))
                 return reply
             model_calls.release(call)
 

@@ -23,8 +23,12 @@ def completion(content, finish_reason="stop"):
         "message": {"role": "assistant", "content": content},
         "finish_reason": finish_reason,
     }
-    usage = {"prompt_tokens": 700, "completion_tokens": 50, "total_tokens": 750}
+    usage = {"completion_tokens": 50}
     return Answer(200, {"object": "chat.completion", "choices": [choice], "usage": usage})
+
+
+def tokens_of(asked):
+    return max(700, sum(len(each["content"].encode()) for each in asked["messages"]) // 64 * 16 + 8)
 
 
 def claim(quote, path="a.py", line=1, title="It is wrong", body="Because.", severity="high"):
@@ -56,6 +60,8 @@ class Model(StandIn):
     def reset(self):
         super().reset()
         self.answers = {"first": flag_bugs, "second": flag_bugs}
+        self.context = 10**6
+        """Past this many tokens it cuts the prompt and says nothing, as Ollama does."""
 
     @property
     def settings(self):
@@ -77,15 +83,19 @@ class Model(StandIn):
             return error(404, "The model does not exist", "model_not_found")
         if any(each["role"] not in ("system", "user") or not each["content"] for each in asked["messages"]):
             return error(400, "Invalid messages")
-        shape = asked["response_format"]
+        shape = asked.get("response_format", {"type": "text"})
         if shape["type"] == "json_schema":
             jsonschema.Draft202012Validator.check_schema(shape["json_schema"]["schema"])
             if not re.fullmatch(r"[\w-]{1,64}", shape["json_schema"]["name"]):
                 return error(400, "Invalid name")
             _check_strict(shape["json_schema"]["schema"])
-        elif "json" not in json.dumps(asked["messages"]).lower():
+        elif shape["type"] == "json_object" and "json" not in json.dumps(asked["messages"]).lower():
             return error(400, "'messages' must contain the word 'json'")
-        return self.answers[asked["model"]](asked)
+        answer = self.answers[asked["model"]](asked)
+        if usage := answer.body.get("usage"):
+            usage = usage | {"prompt_tokens": min(tokens_of(asked), self.context)}
+            return Answer(answer.status, answer.body | {"usage": usage})
+        return answer
 
 
 def _check_strict(schema):

@@ -6,8 +6,10 @@ import pytest
 
 import brakeline
 from brakeline.ledger import commands
+from brakeline.pipeline.review.model import truncation
 from tests.pipeline.review.driving import branch, finished, reasons, reviewed
 from tests.pipeline.review.model_stand_in import KEY, claim, completion, error, findings, flag_bugs
+from tests.support.stand_in import Answer
 from tests.support.waiting import until
 
 ONE = {"a.txt": "fine\nBUG one\n"}
@@ -78,8 +80,10 @@ def test_no_model_is_asked_when_the_job_or_the_repository_says_so(model, payload
         (error(429, "slow down"), 1),
         (error(404, "gone"), 1),
         (completion("I approve!"), 2),
+        (completion('{"findings": []}', "content_filter"), 1),
+        (completion('{"findings": []}', "error"), 1),
     ],
-    ids=["500", "429", "404", "malformed"],
+    ids=["500", "429", "404", "malformed", "filtered", "failed midway"],
 )
 def test_the_next_model_steps_in(model, payload, answer, calls):
     model.answers["first"] = lambda _: answer
@@ -112,12 +116,70 @@ def test_a_parameter_that_the_server_refuses_is_replaced(model, payload):
     assert (places(job), job.result["usage"][0]["calls"]) == ([("a.txt", 2)], 1)
 
 
+def test_a_server_that_takes_no_format_is_asked_without_one(model, payload):
+    refusals = {"json_schema": "For 'array' type, property 'maxItems' is not supported"}
+    refusals["json_object"] = "response_format.type: Input should be 'json_schema'"
+    model.answers["first"] = lambda asked: (
+        error(400, refusals[asked["response_format"]["type"]])
+        if "response_format" in asked
+        else flag_bugs(asked)
+    )
+    assert (places(reviewed(**payload(ONE))), models(model)) == ([("a.txt", 2)], ["first"] * 3)
+
+
+def test_an_error_in_the_body_of_a_200_is_retried_and_a_refusal_is_named(model, payload):
+    model.override("POST", *[Answer(200, {"error": {"code": 502, "message": "The provider is down"}})] * 2)
+    refusal = {"choices": [{"message": {"content": None, "refusal": "No."}, "finish_reason": "stop"}]}
+    model.answers = dict.fromkeys(model.answers, lambda _: Answer(200, refusal))
+    job = reviewed(**payload(ONE))
+    assert (job.children[0].attempt, len(model.requests)) == (2, 4)
+    assert "first answered 502" in job.children[0].receipts[0].error
+    assert "first declined to answer" in reasons(job.result["not_reviewed"])["a.txt"]
+
+
+def test_a_prompt_that_the_server_cuts_in_silence_fails_the_gate(model, payload):
+    model.context = 256
+    model.answers = dict.fromkeys(model.answers, lambda _: findings())
+    result = reviewed(**payload(ONE), fail_on="high").result
+    assert (result["gate"]["passed"], result["summary"]["files"]) == (False, 0)
+    assert "first read only 256 tokens" in reasons(result["not_reviewed"])["a.txt"]
+
+
+def test_a_batch_that_is_cut_in_silence_is_halved_until_it_is_read(model, payload):
+    def answer(asked):
+        model.context = 256 if asked["messages"][1]["content"].count("FILE") > 2 else 4096
+        return findings() if model.context == 256 else flag_bugs(asked)
+
+    model.answers["first"] = answer
+    job = reviewed(**payload(FOUR))
+    assert (places(job), job.result["summary"]["complete"]) == ([(name, 1) for name in FOUR], True)
+
+
+def test_a_long_question_that_the_server_does_not_count_is_not_vouched_for(model, payload):
+    model.answers["first"] = lambda _: Answer(200, findings().body | {"usage": None})
+    [note] = reviewed(**payload(ONE, f"rules = {['x' * 1000] * 5}")).result["notes"]
+    assert "first gives no count" in note
+
+
+@pytest.mark.parametrize(
+    ("counted", "cut"),
+    [(2050, True), (3000, True), (4096, True), (4700, False), (6900, False), (None, False)],
+)
+def test_a_count_that_is_too_low_or_at_a_context_size_shows_a_cut(counted, cut):
+    prompt = "".join(f"{n:>4} +     total += weigh(items[{n}], rate)\n" for n in range(430))
+    assert truncation.was_cut(prompt, counted) == cut
+
+
+def test_text_of_few_long_tokens_is_not_taken_for_a_cut():
+    assert not truncation.was_cut(f"{' ' * 60}implementation\n" * 200, 620)
+
+
 def test_a_server_that_refuses_every_spelling_is_not_asked_for_ever(model, payload):
     model.answers = dict.fromkeys(
         model.answers, lambda _: error(400, "max_completion_tokens, response_format")
     )
     assert not reviewed(**payload(ONE)).result["summary"]["complete"]
-    assert models(model) == ["first"] * 3 + ["second"] * 3
+    assert models(model) == ["first"] * 4 + ["second"] * 4
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,26 @@
+"""Notice that a server cut a prompt to fit its context. Ollama does, and only its count of tokens tells."""
+
+import re
+
+from brakeline.pipeline.review.model.pieces import tokens_in
+
+# Tokenizers split text at least here: between words, numbers and runs of punctuation.
+_AT_LEAST_A_TOKEN = re.compile(r"[^\W\d_]+|\d+|[^\w\s]{2,}|(?<= )[^\w\s](?= )")
+# Some gateways only guess their counts, at four bytes a token.
+_MOST_BYTES_A_TOKEN = 5
+_SMALLEST_CONTEXT = 2_048
+
+
+def was_cut(prompt: str, counted: int | None) -> bool:
+    """Whether the count is fewer than the prompt can have, or stops just where a context does."""
+    if counted is None:
+        return False
+    size = len(prompt.encode(errors="replace"))
+    if counted < min(len(_AT_LEAST_A_TOKEN.findall(prompt)), size // _MOST_BYTES_A_TOKEN):
+        return True
+    # A server keeps its whole context or half of it, give or take a few tokens that open the prompt.
+    return counted + 1 >= _SMALLEST_CONTEXT // 2 and (counted + 1) % 1024 <= 5
+
+
+def could_be_cut(prompt: str) -> bool:
+    return tokens_in(prompt) > _SMALLEST_CONTEXT

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from brakeline.api.operations import pause as pause
     from brakeline.api.operations import resume as resume
     from brakeline.api.running import run as run
+    from brakeline.api.schedules import list_schedules as list_schedules
     from brakeline.api.submitting import asubmit as asubmit
     from brakeline.api.submitting import submit as submit
     from brakeline.api.triage import act_on_jobs as act_on_jobs
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from brakeline.errors import BrakelineError as BrakelineError
     from brakeline.errors import InvalidInput as InvalidInput
     from brakeline.errors import LedgerUnavailable as LedgerUnavailable
+    from brakeline.errors import NoSignal as NoSignal
     from brakeline.errors import NotFound as NotFound
     from brakeline.errors import OutOfTime as OutOfTime
     from brakeline.errors import Refuse as Refuse
@@ -55,6 +57,7 @@ _EXPORTS = {
     "api.jobs": "Job Receipt get list_jobs",
     "api.operations": "lift pause resume",
     "api.running": "run",
+    "api.schedules": "list_schedules",
     "api.triage": "act_on_jobs list_failures",
     "api.submitting": "asubmit submit",
     "core.context": "Context",
@@ -63,7 +66,7 @@ _EXPORTS = {
     "core.signals": "FanOut Later",
     "core.states": "Outcome Reason Status",
     "tasks.protect.protection": "Task protect",
-    "errors": "BrakelineError InvalidInput LedgerUnavailable NotFound OutOfTime Refuse Stopped",
+    "errors": "BrakelineError InvalidInput LedgerUnavailable NoSignal NotFound OutOfTime Refuse Stopped",
 }
 
 

@@ -34,3 +34,7 @@ class Stopped(BrakelineError):
 
 class OutOfTime(BrakelineError):
     """Raised by a phase that keeps a time limit of its own, so that its receipt says `timeout`."""
+
+
+class NoSignal(BrakelineError):
+    """Raised by `ctx.wait_for` at its time-out. Unless the phase catches it, the job fails as `expired`."""

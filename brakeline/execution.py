@@ -6,6 +6,7 @@ import inspect
 import itertools
 import json
 import traceback
+from dataclasses import replace
 from typing import Any
 
 from brakeline import submission
@@ -13,22 +14,25 @@ from brakeline.core import django_support, lineage, payloads, policy, serializat
 from brakeline.core.context import Context
 from brakeline.core.definition import Phase, Pipeline
 from brakeline.core.messages import broker_queue_for
-from brakeline.core.signals import FanOut, Later
-from brakeline.core.states import Outcome
+from brakeline.core.signals import AwaitingSignal, FanOut, Later
+from brakeline.core.states import Outcome, Reason
 from brakeline.core.verdicts import Child, Deferred, Failed, FannedOut, Finished, Retried, Verdict
-from brakeline.errors import InvalidInput, LedgerUnavailable, OutOfTime, Refuse
+from brakeline.errors import InvalidInput, LedgerUnavailable, NoSignal, OutOfTime, Refuse
 from brakeline.ledger import queries
 from brakeline.ledger.rows import JobRow
 
 # The first row that matches decides. Any other error is retried.
 CLASSES: tuple[tuple[type[BaseException], Outcome], ...] = (
     (Later, Outcome.DEFERRED),
+    (AwaitingSignal, Outcome.DEFERRED),
+    (NoSignal, Outcome.TIMEOUT),
     (LedgerUnavailable, Outcome.DEFERRED),  # an outage is not the job's fault, but max_waits still ends it
     (Refuse, Outcome.REFUSED),
     (InvalidInput, Outcome.REFUSED),
     (OutOfTime, Outcome.TIMEOUT),
     (SystemExit, Outcome.CRASHED),
 )
+_MOST_SIGNAL_WAITS = 1_000  # in one phase
 
 
 def _refuse_a_finished_phase(pipeline: Pipeline, job: JobRow) -> None:
@@ -45,25 +49,30 @@ def _refuse_a_finished_phase(pipeline: Pipeline, job: JobRow) -> None:
 
 def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context) -> Verdict:
     _refuse_a_finished_phase(pipeline, job)
-    if job.data is None:
+    if pipeline.is_undo:
+        data = ctx.results.get(phase.name)
+    elif job.data is None:
         data = payloads.from_store(pipeline.name, pipeline.payload, job.payload)
     else:
         data = json.loads(job.data)
-    next_phase = pipeline.phase_after(phase.name)
+    next_phase, undo = pipeline.phase_after(phase.name), f"{phase.name} " * (phase.name in pipeline.undos)
     with django_support.own_connections(), lineage.running(job):
         result = phase.function(ctx, data)
         if inspect.iscoroutine(result):
             result = asyncio.run(result)
         if isinstance(result, FanOut):  # whose payloads may be a query that has yet to run
-            return _fan_out(result, job, next_phase)
+            return replace(_fan_out(result, job, next_phase), undo=undo)
     stored = serialization.to_json(result, f"the result of phase {phase.name!r}", serialization.RESULT_BYTES)
-    # A limited pipeline's next phase takes its turn with the jobs that wait for the slot.
-    broker_queue = None if pipeline.limit else broker_queue_for(pipeline.queue, job.owner, job.machine)
-    alone = job.parent_id is None and policy.load(job.policy).on_end is None
-    return Finished(stored, next_phase, broker_queue, alone)
+    # Under a limit or in a partition, the next phase takes its turn with the jobs that wait.
+    takes_turns = pipeline.limits or job.partition
+    broker_queue = None if takes_turns else broker_queue_for(pipeline.queue, job.owner, job.machine)
+    alone = job.parent_id is None and policy.load(job.policy).on_end is None and not pipeline.is_undo
+    return Finished(stored, next_phase, broker_queue, alone, pipeline.keep_results, undo)
 
 
 def _fan_out(fan: FanOut, job: JobRow, next_phase: str | None) -> FannedOut:
+    if policy.load(job.policy).is_undo:
+        raise Refuse("an undo cannot fan out")
     if job.depth >= serialization.FAN_DEPTH:
         raise Refuse(f"fan-outs are nested deeper than the limit of {serialization.FAN_DEPTH}")
     if isinstance(fan.payloads, str | bytes | dict):
@@ -108,7 +117,7 @@ def describe(error: Any) -> str:
     # `traceback` copes with an exception whose own __str__ raises.
     summary = traceback.TracebackException(type(error), error, None, compact=True)
     text = str(summary)
-    if text and isinstance(error, Refuse | InvalidInput | Later | LedgerUnavailable | OutOfTime):
+    if text and isinstance(error, Refuse | InvalidInput | Later | LedgerUnavailable | OutOfTime | NoSignal):
         return text
     text = f"{type(error).__name__}: {text}" if text else type(error).__name__
     if _is_out_of_memory(error):
@@ -149,6 +158,10 @@ def classify(raised: BaseException, phase: Phase, retries: int = 0) -> Verdict:
         _free_locals(raised)
     error = _cause(raised)
     outcome = _outcome(error)
+    if isinstance(error, AwaitingSignal):
+        return Deferred(error.seconds, _MOST_SIGNAL_WAITS, str(error), error.name)
+    if isinstance(error, NoSignal):
+        return Failed(outcome, describe(error), trace(raised), reason=Reason.EXPIRED)
     if outcome == Outcome.DEFERRED:
         return Deferred(error.seconds if isinstance(error, Later) else 1, phase.max_waits, describe(error))
     # A task group's errors are declared only if each one is.

@@ -3,10 +3,11 @@
 import time
 from datetime import datetime
 from typing import Any
+from uuid import UUID
 
 from brakeline.core import bounds, ids, lineage, payloads, registry
 from brakeline.core.definition import Pipeline
-from brakeline.core.policy import Policy
+from brakeline.core.policy import UNDO, Policy
 from brakeline.errors import InvalidInput
 from brakeline.ledger import NewJob, worker_registry
 from brakeline.settings import require_broker, settings
@@ -36,7 +37,10 @@ def policy_of(name: str, follow_up: bool = True) -> Policy:
         pipeline.max_retries,
         pipeline.backoff,
         pipeline.expires,
-        limited=pipeline.limit is not None,
+        limited=pipeline.limits.on_running,
+        limits=pipeline.limits,
+        keep_results=pipeline.keep_results,
+        is_undo=pipeline.is_undo,
         by_hand=pipeline.by_hand,
         alert=pipeline.alert,
         max_generations=pipeline.max_generations,
@@ -73,6 +77,8 @@ def prepare(
     priority: int = 0,
     run_at: datetime | None = None,
     supersede: str | None = None,
+    partition: str | int | UUID | None = None,
+    start_within: float | None = None,
     remote: bool = False,
 ) -> NewJob:
     name = pipeline.name if isinstance(pipeline, Pipeline) else pipeline
@@ -81,7 +87,11 @@ def prepare(
         raise InvalidInput(
             f"{name!r} is a Celery task, which only its app can send; `jobs rerun` repeats one"
         )
+    if policy.is_undo:
+        raise InvalidInput(f"{name!r} runs only when a job of {name.removesuffix(UNDO)!r} does not succeed")
     require_broker()
+    if start_within is not None:
+        bounds.seconds("start_within", start_within, most=366 * bounds.DAY, zero=False)
     if remote and (policy.part or registry.is_part(name)):
         # Their payloads are what a built-in pipeline's own phases made, so they are trusted to name paths.
         raise InvalidInput(f"{name!r} is a part of a built-in pipeline, and cannot be submitted on its own")
@@ -103,5 +113,7 @@ def prepare(
         _start_time(run_at),
         supersede,
         machine,
+        partition="" if partition is None else bounds.key("partition", partition),
+        start_within=start_within,
         **lineage.fields(),
     )

@@ -49,7 +49,7 @@ class PhaseTask(Task):
             job.root_id,
             job.lease,
             self.phase.timeout,
-            self.pipeline.limit is not None,
+            self.pipeline.limits.on_running,
             time.monotonic(),
             vars(self.pipeline.outage) if self.pipeline.outage else None,
         )
@@ -73,7 +73,7 @@ class PhaseTask(Task):
                 raise RunFailed("the job was cancelled, or the lease was lost")
         if settled.message:
             publisher.publish([settled.message])
-        elif self._may_have_freed_work(verdict):
+        elif job.partition or self._may_have_freed_work(verdict):
             self.worker_state.wake_dispatcher()
         if settled.error is not None:
             raise RunFailed(settled.error)
@@ -94,7 +94,7 @@ class PhaseTask(Task):
             self.worker_state.worker.name,
             ledger.new_token(self.worker_state.worker.id),
             settings().lease_seconds,
-            self.pipeline.limit,
+            self.pipeline.limits,
             self.pipeline.outage is not None,
         )
         try:
@@ -103,7 +103,7 @@ class PhaseTask(Task):
             return retry_in_outage(lambda: ledger.claim(request) or ledger.recover(request))
 
     def _may_have_freed_work(self, verdict: Verdict) -> bool:
-        return not (isinstance(verdict, Finished) and verdict.alone and self.pipeline.limit is None)
+        return not (isinstance(verdict, Finished) and verdict.alone and not self.pipeline.limits)
 
 
 def register(app: Any, worker_state: WorkerState) -> None:

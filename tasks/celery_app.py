@@ -127,7 +127,7 @@ def _configuration(chosen: Settings) -> dict[str, Any]:
         "worker_proc_alive_timeout": 30,  # a pool process connects to the ledger as it starts
         "worker_send_task_events": True,
         "worker_redirect_stdouts": False,
-        "beat_scheduler": "celery.beat:Scheduler",  # keeps no file: the ledger remembers the last round
+        "beat_scheduler": "brakeline.tasks.beat:Scheduler",
         "beat_schedule": {
             entry.name: {
                 "task": entry.task,

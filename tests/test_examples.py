@@ -66,3 +66,24 @@ def test_django_shop(cluster, python):
     assert "ordering a kettle" in confirmation.wait(PATIENCE).result
     with closing(sqlite3.connect(cluster.folder / "shop.db")) as orders:
         assert orders.execute("SELECT item, shipped FROM shop_order").fetchall() == [("kettle", 1)]
+
+
+def test_orders(any_site):
+    any_site.start_worker(imports="orders", env={"PYTHONPATH": str(EXAMPLES)})
+    for item in ("kettle", "piano"):
+        options = f"--id={item} --partition=ada --start-within=300".split()
+        any_site.cli("submit", "orders", f'{{"item": "{item}"}}', *options)
+    brakeline.get("piano").signal("paid", {"amount": 9000})
+    until(lambda: "the signal 'paid'" in (brakeline.get("kettle").waiting_for or ""))
+    assert "the jobs before it in its partition 'ada'" in brakeline.get("piano").waiting_for
+    any_site.cli("jobs", "signal", "kettle", "paid", '{"amount": 120}')
+    until(lambda: [each.status for each in brakeline.get("piano").undos] == ["succeeded"] * 2)
+    assert (any_site.folder / "orders.log").read_text().splitlines() == [
+        *(f"kettle: {what}" for what in ("reserved a kettle for ada", "booked 120", "shipped the kettle")),
+        *(f"piano: {what}" for what in ("reserved a piano for ada", "booked 9000")),
+        *(f"piano: {what}" for what in ("refunded 9000", "released the piano")),
+    ]
+    assert "undo of reserve:" in any_site.cli("jobs", "show", "piano").stdout
+    assert "0 2 * * * (Europe/Berlin)" in any_site.cli("schedules").stdout
+    nightly = brakeline.get(any_site.cli("schedules", "run", "orders-report").stdout.strip())
+    assert nightly.wait(PATIENCE).result.startswith("1 shipped by 20")

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from brakeline import ledger
 from brakeline.api.jobs import Job, Receipt, checked_status, get
 from brakeline.core import bounds, policy, registry
 from brakeline.core.brakes import BREAKER
@@ -122,6 +123,8 @@ def open_actions(job: Job) -> list[str]:
         return ["cancel"]
     if job.pruned or not policy.load(job._row.policy).by_hand:
         return []
+    if ledger.is_undone(job._row):
+        return [] if job.parent_id else ["rerun"]
     retry = ["retry"] if job.status == Status.FAILED and job.attempt < BREAKER else []
     if job.parent_id is not None:  # only a waiting parent takes a retry's result, and none takes a rerun's
         return retry if retry and get(job.parent_id).status == Status.WAITING else []
@@ -144,6 +147,8 @@ def why(job: Job) -> str:
         return "Its declared retries ran out."
     if job.reason == Reason.RETRIES_EXHAUSTED and job.attempt == 1:
         return "Its only attempt failed: its pipeline allows no retry."
+    if job.reason == Reason.EXPIRED and not (job.error or "").startswith("expired after"):
+        return "It expired: what it waited for did not come in time."
     if job.reason is not None:
         return _WHY[job.reason].format(job.attempt)
     if job.status == Status.SUCCEEDED:
@@ -178,18 +183,24 @@ class Preview:
     whole: bool
 
 
+def _preview(stored: str, characters: int) -> Preview:
+    """Laid out if it is short, and otherwise cut."""
+    with suppress(RecursionError):
+        if len(stored) <= characters:
+            laid_out = json.dumps(json.loads(stored), indent=2, ensure_ascii=False)
+            return Preview(laid_out if len(laid_out) < 5 * characters else stored, True)
+    return Preview(stored[:characters], len(stored) <= characters)
+
+
 def previews(job: Job, characters: int) -> tuple[Preview, Preview | None]:
-    """Its payload and its result, laid out if they are short and otherwise cut."""
+    """Its payload and its result."""
     payload, data = browsing.heads(job.id, characters + 1)
+    has_result = data and job.status == Status.SUCCEEDED
+    return _preview(payload, characters), _preview(str(data), characters) if has_result else None
 
-    def preview(stored: str) -> Preview:
-        with suppress(RecursionError):
-            if len(stored) <= characters:
-                laid_out = json.dumps(json.loads(stored), indent=2, ensure_ascii=False)
-                return Preview(laid_out if len(laid_out) < 5 * characters else stored, True)
-        return Preview(stored[:characters], len(stored) <= characters)
 
-    return preview(payload), preview(data) if data and job.status == Status.SUCCEEDED else None
+def result_previews(job: Job, characters: int) -> dict[str, Preview]:
+    return {name: _preview(json.dumps(result), characters) for name, result in job.results.items()}
 
 
 def describe(job: Job) -> dict[str, Any]:

@@ -12,11 +12,12 @@ from functools import cached_property
 from typing import Any
 
 from brakeline import ledger
-from brakeline.core import ids, policy
+from brakeline.api import waiting
+from brakeline.core import bounds, ids, policy, serialization
 from brakeline.core.brakes import BREAKER
 from brakeline.core.states import Outcome, Reason, Status
 from brakeline.errors import InvalidInput, LedgerUnavailable
-from brakeline.ledger import Fan, backlog, generations, outages, queries, worker_registry
+from brakeline.ledger import Fan, generations, queries, signals
 from brakeline.ledger.database import reading
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables import PRUNED_VERSION
@@ -100,6 +101,9 @@ class Job:
         self.rerun_of: str | None = row.rerun_of
         self.generation: int = row.generation
         self.made_by: str | None = row.made_by
+        self.partition: str | None = row.partition or None
+        self.scheduled_for = moment(row.scheduled_for)
+        self.awaited_signal = signals.awaited_by(row)
         self.pruned: bool = row.version == PRUNED_VERSION  # only how it ended is left
         self.created_at = datetime.fromtimestamp(row.created_at, UTC)
         self.ended_at = moment(row.ended_at)
@@ -116,6 +120,16 @@ class Job:
     def result(self) -> Any:
         """What the last phase returned. None until the job has succeeded."""
         return json.loads(queries.data_of(self.id)) if self.status == Status.SUCCEEDED else None
+
+    @cached_property
+    def results(self) -> dict[str, Any]:
+        """What each finished phase but the last returned, by name."""
+        return queries.results_of(self.id)
+
+    @cached_property
+    def undos(self) -> list[Job]:
+        """The jobs that undo its finished phases, as far as they have come."""
+        return [Job(row) for row in queries.undos_of(self.id)] if self._row.to_undo else []
 
     @cached_property
     def receipts(self) -> list[Receipt]:
@@ -146,51 +160,10 @@ class Job:
             return self._row.progress_done, self._row.progress_total
         return None
 
-    def _unserved(self) -> str | None:
-        row = self._row
-        if self.status != Status.QUEUED:
-            return None
-        with reading() as tx:
-            if any(
-                each.can_run(row.pipeline, row.phase, row.owner, row.machine)
-                for each in worker_registry.alive(tx)
-            ):
-                return None
-        return backlog.unserved_text(row.pipeline, row.phase, row.machine)
-
     @cached_property
     def waiting_for(self) -> str | None:
         """Why a live job is not running."""
-        if self.status == Status.WAITING:
-            return "its children"
-        if self.status != Status.QUEUED:
-            return None
-        with reading() as tx:
-            paused, now = self.pipeline in worker_registry.paused(tx), tx.now()
-            held = [
-                each
-                for each in outages.held(tx)
-                if (each.pipeline, each.phase) == (self.pipeline, self.phase)
-            ]
-        if paused:
-            return f"a resume: pipeline {self.pipeline!r} is paused"
-        if unserved := self._unserved():
-            return f"a worker: {unserved}"
-        if held:
-            since = f"{moment(held[0].since):%Y-%m-%d %H:%M:%S} UTC"
-            return f"the outage brake, which has held this phase since {since}: {held[0].error}"
-        if self._row.due_at <= now:
-            return (
-                "another session, which has locked its row" if queries.is_locked(self.id) else "a free slot"
-            )
-        kind = (
-            "the wait that its phase asked for"
-            if self._row.waits
-            else "its retry"
-            if self.error
-            else "its start"
-        )
-        return f"{kind}, due at {self.next_run_at:%Y-%m-%d %H:%M:%S} UTC"
+        return waiting.waiting_for(self._row)
 
     def refresh(self) -> Job:
         row = queries.state(self.id)
@@ -202,7 +175,7 @@ class Job:
         """Return the job once it has ended, however it ended. Raises `TimeoutError`; the job goes on."""
 
         def warn_if_unserved() -> None:
-            if why := self.refresh()._unserved():
+            if why := waiting.unserved(self.refresh()._row):
                 warn_unserved(why)
 
         poll(lambda: queries.has_ended(self.id), warn_if_unserved, timeout, self.id)
@@ -215,6 +188,12 @@ class Job:
             from brakeline.tasks.supervision import lease_relay
 
             lease_relay.tell(running)  # for a worker that is cut off from the ledger
+        return self.refresh()
+
+    def signal(self, name: str, data: Any = None) -> Job:
+        """Give `data` to the job's `ctx.wait_for(name)`, now or when it asks. A repeat changes nothing."""
+        stored = serialization.to_json(data, "the signal's data", serialization.PAYLOAD_BYTES)
+        ledger.signal(self.id, bounds.key("a signal's name", name), stored)
         return self.refresh()
 
     def retry(self) -> Job:
@@ -238,12 +217,13 @@ class Job:
     def to_dict(self, detail: bool = True, *, children: bool = True) -> dict[str, Any]:
         """Plain JSON. Without `detail`, nothing more is read from the ledger."""
         names = "id pipeline status reason attempt phase error priority parent_id rerun_of"
-        names += " created_at ended_at next_run_at pruned generation made_by"
+        names += " created_at ended_at next_run_at pruned generation made_by partition scheduled_for"
         fields = {name: getattr(self, name) for name in names.split()}
         fields |= {"cap": self._row.cap, "breaker": BREAKER}
         if detail:
             fields |= {name: getattr(self, name) for name in ("waiting_for", "progress", "payload", "result")}
             fields |= {"ancestry": self.ancestry, "reruns": [each.id for each in self.reruns]}
+            fields |= {"results": self.results, "undos": [each.id for each in self.undos]}
             fields["receipts"] = [asdict(receipt, dict_factory=plain) for receipt in self.receipts]
         if detail and children:
             fields["children"] = [child.to_dict(detail=False) for child in self.children]

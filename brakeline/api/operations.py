@@ -10,6 +10,7 @@ from brakeline.core import policy
 from brakeline.core.messages import HOUSEKEEPING_QUEUE
 from brakeline.core.states import LIVE
 from brakeline.ledger import backlog, database, facts, outages, queries, ticks, worker_registry
+from brakeline.maintenance import schedules
 from brakeline.settings import loaded_plugins, settings
 from brakeline.tasks.brokers import publisher
 
@@ -37,6 +38,7 @@ def _iso(seconds: float | None) -> str | None:
 def overdue(found: dict[str, Any]) -> list[str]:
     """The periodic entries that a `status()` shows to have missed a round."""
     names = {each["name"] for each in found["periodic"] if each["overdue"]}
+    names |= {f"schedule {name}" for name in found["overdue_schedules"]}
     return sorted(names.union(*(late(found) for late in loaded_plugins().hooks("monitoring", "overdue"))))
 
 
@@ -130,6 +132,7 @@ def status() -> dict[str, Any]:
         ],
         "protected": _protected(workers, plain),
         "periodic": _periodic(now, latest),
+        "overdue_schedules": schedules.overdue(),
         "drill": {"last_passed_at": _iso(latest["drill"].last_at) if "drill" in latest else None},
     }
     for extend in loaded_plugins().hooks("monitoring", "extend_status"):

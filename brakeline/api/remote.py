@@ -9,7 +9,7 @@ from brakeline.errors import InvalidInput
 NESTING = 100
 
 
-def _check_nesting(payload: Any) -> None:
+def check_nesting(payload: Any) -> None:
     """What is nested nearly as deeply as Python can bear could be stored, and then never shown."""
     level = [payload]
     for _ in range(NESTING + 1):
@@ -25,6 +25,6 @@ def _check_nesting(payload: Any) -> None:
 
 def submit(pipeline: str, payload: Any = None, job_id: str | None = None, **options: Any) -> Job:
     """Any spelling of a known `job_id` returns the job that exists."""
-    _check_nesting(payload)
+    check_nesting(payload)
     new = submitting.prepare(pipeline, payload, job_id, remote=True, **options)
     return new if isinstance(new, Job) else submitting.store(new)

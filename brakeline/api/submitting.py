@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
+from uuid import UUID
 
 from brakeline import ledger, submission
 from brakeline.api.jobs import Job, warn_unserved
@@ -80,10 +81,9 @@ def store(new: NewJob) -> Job:
 def store_if_new(new: NewJob) -> tuple[Job, bool]:
     """The job, and whether it was this call that stored it."""
     policy = new.policy
-    # A limit or a start time is the dispatcher's to apply.
-    broker_queue = (
-        None if policy.limited or new.run_at else broker_queue_for(policy.queue, new.owner, new.machine)
-    )
+    # A limit, a partition's turn or a start time is the dispatcher's to apply.
+    is_held = policy.is_throttled or new.partition or new.run_at
+    broker_queue = None if is_held else broker_queue_for(policy.queue, new.owner, new.machine)
     new = replace(new, broker_queue=broker_queue)
     with saying_if_stored(new.id):
         row = ledger.submit(new)
@@ -103,14 +103,18 @@ def submit(
     priority: int = 0,
     run_at: datetime | None = None,
     supersede: str | None = None,
+    partition: str | int | UUID | None = None,
+    start_within: float | None = None,
 ) -> Job:
     """Store a job and return it. From then on it outlives any worker and the broker.
 
     Any spelling of a known `job_id` returns the job that exists, if it is this pipeline's.
     A higher `priority` (0 to 9) runs first.
     `supersede` is a key: the pipeline's live jobs that were submitted with the same one are cancelled.
+    Partitions, such as tenants, take turns. A job not started `start_within` seconds after it is due expires.
     """
-    new = prepare(pipeline, payload, job_id, priority=priority, run_at=run_at, supersede=supersede)
+    options = {"supersede": supersede, "partition": partition, "start_within": start_within}
+    new = prepare(pipeline, payload, job_id, priority=priority, run_at=run_at, **options)
     if isinstance(new, Job):
         return new
     served = _recently_served(new)  # before the write, so that nothing can fail after it

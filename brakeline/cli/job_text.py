@@ -15,7 +15,7 @@ _NEXT_STEP = {
     Reason.CIRCUIT_BREAKER: "The breaker overrode its cap. Fix the cause, then `brakeline jobs rerun`.",
     Reason.CHILD_FAILED: "Fix the child's cause; `brakeline jobs retry` then runs only unfinished children.",
     Reason.UNCONFIRMED: "If you know that it did not run, `brakeline jobs retry` sends it again.",
-    Reason.EXPIRED: "Start a worker that has this phase and `brakeline jobs retry`, or `rerun` it.",
+    Reason.EXPIRED: "If it is still wanted, `brakeline jobs retry` or `rerun` it.",
 }
 
 
@@ -59,6 +59,8 @@ def story(job: Job, advice: bool = True) -> list[str]:
         "waiting for": job.waiting_for,
         "next run": when(job.next_run_at) if job.next_run_at and job.receipts else None,
         "progress": job.progress and "{:g} of {:g}".format(*job.progress),
+        "partition": job.partition,
+        "scheduled": job.scheduled_for and when(job.scheduled_for),
         "parent": job.parent_id,
         "rerun of": job.rerun_of,
         "reruns": ", ".join(each.id for each in job.reruns),
@@ -76,6 +78,14 @@ def story(job: Job, advice: bool = True) -> list[str]:
         lines += ["", "receipts:", *(line for receipt in job.receipts for line in receipt_lines(receipt))]
     if job.children:
         lines += _children_lines(job)
-    if advice and job._by_hand and job.status == Status.FAILED and job.reason in _NEXT_STEP:
+    for undo in job.undos:
+        lines += [
+            "",
+            f"undo of {undo.phase}:",
+            *(textwrap.indent(line, "  ") for line in story(undo, advice)),
+        ]
+    if advice and job.undos:
+        lines += ["", "Its finished phases are undone, so only `brakeline jobs rerun` runs it again."]
+    elif advice and job._by_hand and job.status == Status.FAILED and job.reason in _NEXT_STEP:
         lines += ["", _NEXT_STEP[job.reason]]
     return lines

@@ -1,6 +1,7 @@
 """Checks the names and numbers of a definition, so that no setting can make a job wait for ever."""
 
 import re
+from uuid import UUID
 
 from brakeline.errors import InvalidInput
 
@@ -26,3 +27,13 @@ def count(what: str, value: int, least: int, most: int) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
         raise InvalidInput(f"{what} must be a whole number from {least} to {most:,}, not {value!r}")
     return value
+
+
+def key(what: str, value: object) -> str:
+    """A name that comes from data, such as a tenant's id."""
+    text = str(value) if isinstance(value, str | int | UUID) and not isinstance(value, bool) else ""
+    if not (0 < len(text) <= 200 and text.isprintable()):
+        raise InvalidInput(
+            f"{what} must be a number, a UUID or 1 to 200 printable characters, not {value!r:.60}"
+        )
+    return text

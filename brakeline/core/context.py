@@ -2,12 +2,15 @@
 
 import json
 import math
+from collections import defaultdict
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from brakeline.core import ids
-from brakeline.errors import InvalidInput, Stopped
+from brakeline.core import bounds, ids, policy
+from brakeline.core.signals import AwaitingSignal
+from brakeline.errors import InvalidInput, NoSignal, Stopped
 
 if TYPE_CHECKING:
     from brakeline.ledger.rows import JobRow
@@ -28,13 +31,28 @@ class Supervision(Protocol):
     def why_stopped(self) -> str | None: ...
 
 
+class Records(Protocol):
+    """What a phase reads from the ledger only if it asks."""
+
+    def results_of(self, job_id: str) -> dict[str, Any]: ...
+
+    def signal_of(self, job_id: str, name: str) -> "JobRow | None": ...
+
+
 class Context:
-    def __init__(self, job: "JobRow", supervision: Supervision) -> None:
-        self._job, self._supervision = job, supervision
-        self.job_id: str = job.id
+    def __init__(self, job: "JobRow", supervision: Supervision, records: Records) -> None:
+        self._job, self._supervision, self._records = job, supervision, records
+        self._deadlines: defaultdict[str, list[float]] = defaultdict(list)  # of earlier runs' waits
+        for name, deadline in (awaited := json.loads(job.awaited or "[]")):
+            self._deadlines[name].append(deadline)
+        self.job_id: str = job.follows if policy.load(job.policy).is_undo else job.id
+        self.partition: str | None = job.partition or None
+        self.scheduled_for: datetime | None = job.scheduled_for and datetime.fromtimestamp(
+            job.scheduled_for, UTC
+        )
         self.attempt: int = job.attempt
         self.retries: int = job.phase_retries  # declared ones, in this phase
-        self.waits: int = job.waits
+        self.waits: int = job.waits + len(awaited)
         # The same in every attempt, and after a rerun from the failed phase.
         self.idempotency_key: str = job.idempotency_key or job.id
         self.attempt_id = ids.attempt_id(job.id, job.attempt)
@@ -43,6 +61,24 @@ class Context:
     def payload(self) -> Any:
         """What the job was submitted with, in every phase."""
         return json.loads(self._job.payload)
+
+    @cached_property
+    def results(self) -> dict[str, Any]:
+        """What each of the job's finished phases returned, by name. For a fan-out, its children's results."""
+        return self._records.results_of(self.job_id)
+
+    def wait_for(self, name: str, *, timeout: float) -> Any:
+        """What the signal was sent with. Until it comes, this frees the slot, and the phase starts afresh."""
+        name = bounds.key("a signal's name", name)
+        bounds.seconds("the timeout of wait_for", timeout, most=366 * bounds.DAY)
+        signal, deadlines = self._records.signal_of(self._job.id, name), self._deadlines[name]
+        # A wait that has timed out does so in every later run too, so that the phase takes the same branch.
+        if signal is not None and not (deadlines and signal.sent_at > deadlines[0]):
+            return json.loads(signal.data)
+        if not deadlines:
+            raise AwaitingSignal(name, timeout)
+        deadlines.pop(0)
+        raise NoSignal(f"the signal {name!r} did not come within {timeout:g} s")
 
     @cached_property
     def carry(self) -> Any:

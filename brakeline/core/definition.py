@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, overload
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 
 import brakeline
-from brakeline.core import bounds, registry
+from brakeline.core import bounds, payloads, registry
 from brakeline.core.brakes import BREAKER
 from brakeline.core.context import Context
 from brakeline.core.failures import Outage, Retry, check_options
+from brakeline.core.limits import UNLIMITED, Limits
+from brakeline.core.policy import UNDO
+from brakeline.core.schedules import Schedule
 from brakeline.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -53,12 +58,17 @@ class Pipeline:
         retry: Retry | None = None,
         outage: Outage | None = None,
         max_generations: int | None = None,
+        partition_limit: int | None = None,
+        rate: str | None = None,
+        partition_rate: str | None = None,
+        keep_results: bool = True,
     ) -> None:
         self.name = bounds.name("a pipeline's name", name)
         self.max_retries = bounds.count("max_retries", max_retries, 0, 10**9)
         self.backoff = bounds.seconds("backoff", backoff, most=bounds.DAY)
         self.queue = name if queue is None else bounds.name("a queue's name", queue)
-        self.limit = None if limit is None else bounds.count("limit", limit, 1, 10**6)
+        self.limit, self.limits = limit, Limits.of(limit, partition_limit, rate, partition_rate)
+        self.keep_results = keep_results
         self.expires = bounds.seconds("expires", expires, most=366 * bounds.DAY, zero=False)
         self.on_end = on_end.name if isinstance(on_end, Pipeline) else on_end
         self.by_hand = by_hand
@@ -69,6 +79,9 @@ class Pipeline:
             raise InvalidInput(f"payload= takes a pydantic model class, not {payload!r}")
         self.payload = payload
         self.phases: dict[str, Phase] = {}
+        self.undos: dict[str, Phase] = {}  # by the name of the phase that each undoes
+        self.is_undo = False
+        self.schedules: dict[str, Schedule] = {}
         # Each is asked once as a worker starts, and `status` shows the answer beside that worker.
         self.abilities: dict[str, Callable[[], list[str]]] = {}
         if max_retries >= BREAKER:
@@ -77,7 +90,8 @@ class Pipeline:
                 *(name, max_retries, BREAKER),
             )
         frame: Any = inspect.currentframe()
-        registry.add(self, module=frame.f_back.f_globals.get("__name__", ""))
+        self._module = frame.f_back.f_globals.get("__name__", "")
+        registry.add(self, self._module)
 
     def __repr__(self) -> str:
         return f"<Pipeline {self.name}: {', '.join(self.phases)}>"
@@ -119,9 +133,47 @@ class Pipeline:
 
         return add if function is None else add(function)
 
+    def undo(
+        self, phase: str | Callable[..., Any], /, *, timeout: float = 600, retry: Retry | None = None
+    ) -> Callable[[PhaseFunction], PhaseFunction]:
+        """The decorated function gets that phase's result, if the job later fails or is cancelled."""
+        names = [each.name for each in self.phases.values() if phase in (each.name, each.function)]
+        if len(names) != 1:
+            raise InvalidInput(f"undo takes one of the phases of {self.name!r}, or its name, not {phase!r}")
+        if not self.keep_results:
+            raise InvalidInput(f"an undo needs its phase's result, and {self.name!r} has keep_results=False")
+        # Undos are the phases of a second pipeline, so each is a job with attempts of its own.
+        undoing = copy.copy(self)
+        undoing.name, undoing.phases, undoing.is_undo = self.name + UNDO, self.undos, True
+        undoing.undos, undoing.schedules, undoing.limit, undoing.limits = {}, {}, None, UNLIMITED
+        undoing.payload = undoing.on_end = undoing.outage = None
+        registry.add(undoing, self._module)
+        return undoing.phase(name=names[0], timeout=timeout, retry=retry)
+
+    def schedule(
+        self,
+        cron: str | None = None,
+        *,
+        every: int | None = None,
+        tz: str | ZoneInfo = "UTC",
+        payload: Any = None,
+        name: str | None = None,
+        overlap: bool = False,
+        catch_up: int = 1,
+    ) -> None:
+        """Submit a job at each time that `cron` names, or every `every` seconds. `brakeline beat` does it."""
+        if name is None:
+            name = f"{self.name}-{len(self.schedules) + 1}" if self.schedules else self.name
+        if name in self.schedules or registry.has_schedule(name):
+            raise InvalidInput(f"there is already a schedule {name!r}; pass another name=")
+        stored = payloads.to_store(self.name, self.payload, payload, payloads.Checking(at_submit=True))
+        schedule = Schedule(name, self.name, cron, every, str(tz), stored, overlap, catch_up)
+        schedule.check()
+        self.schedules[name] = schedule
+
     def phase_after(self, name: str) -> str | None:
         names = [*self.phases, None]
-        return names[names.index(name) + 1]
+        return None if self.is_undo else names[names.index(name) + 1]
 
     def submit(self, payload: Any = None, **options: Any) -> Job:
         """`brakeline.submit`, for this pipeline."""

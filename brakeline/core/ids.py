@@ -35,6 +35,10 @@ def follow_up(job_id: str, version: int) -> str:
     return f"{job_id}{DERIVED}end{version}"
 
 
+def undo(job_id: str, phase: str) -> str:
+    return f"{job_id}{DERIVED}undo.{phase}"
+
+
 def checked(job_id: str) -> str:
     """The original id of one that a caller chose."""
     if not isinstance(job_id, str):

@@ -53,6 +53,10 @@ def add(pipeline: Pipeline, module: str) -> None:
     _defined[pipeline.name] = pipeline, module
 
 
+def has_schedule(name: str) -> bool:
+    return any(name in pipeline.schedules for pipeline, _module in _defined.values())
+
+
 def _import_users_modules() -> None:
     for module in settings().imports:
         if module in sys.modules:

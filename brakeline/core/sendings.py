@@ -39,6 +39,7 @@ class Sending:
     is_attempt: bool = False  # a further attempt of its original id, rather than new work
     origin: Origin | None = None  # the run that sent it
     is_link: bool = False  # Celery sent it, as the next part of that run's canvas
+    partition: str = ""
 
     @property
     def job_id(self) -> str:

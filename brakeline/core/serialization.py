@@ -33,6 +33,13 @@ def to_json(value: Any, what: str, limit: int) -> str:
     return text
 
 
+def from_json(text: str, what: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{what} is not valid JSON: {error}") from None
+
+
 def check_could_fit(value: Any, what: str, limit: int, contents: Contents = lambda _other: ()) -> None:
     """Refuse a value that is cyclic or surely too large, without writing it out.
 

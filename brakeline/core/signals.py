@@ -21,6 +21,14 @@ class Later(BrakelineError):
         super().__init__(why or f"the phase asked to wait {seconds:g} s")
 
 
+class AwaitingSignal(BaseException):
+    """How `ctx.wait_for` leaves its phase. `except Exception` lets it through."""
+
+    def __init__(self, name: str, seconds: float) -> None:
+        self.name, self.seconds = name, seconds
+        super().__init__(f"waiting up to {seconds:g} s for the signal {name!r}")
+
+
 @dataclass(frozen=True)
 class FanOut:
     """Returned by a phase to run one child job a payload. The next phase gets their results, in order.

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from brakeline.core.failures import Outage
 from brakeline.core.policy import Policy
-from brakeline.core.states import Outcome
+from brakeline.core.states import Outcome, Reason
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,8 @@ class Finished:
     next_phase: str | None
     next_queue: str | None = None  # given when the caller will publish the next phase itself
     alone: bool = False  # the job has no parent and no follow-up, so its ending touches no other row
+    keep: bool = False  # its result, for later phases
+    undo: str = ""  # what the job's `to_undo` gains
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class FannedOut:
     next_phase: str | None
     partial: bool = False
     carry: str | None = None  # JSON
+    undo: str = ""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Deferred:
     seconds: float
     max_waits: int
     why: str
+    signal: str | None = None  # the one that it waits for, with `seconds` as the time-out
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class Failed:
     traceback: str | None = None
     by_shutdown: bool = False  # the job was not at fault, so it runs again with no backoff
     again: bool | None = None  # whether Celery would run a protected task again; by default, its policy says
+    reason: Reason | None = None  # for which the job ends now, with no retry
 
 
 @dataclass(frozen=True)

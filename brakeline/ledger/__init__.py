@@ -4,7 +4,7 @@ Each is a transaction of its own, unless it takes one as its first argument. The
 reads through `queries`, `browsing`, `stats`, `backlog` and `worker_registry`.
 """
 
-from brakeline.ledger.backlog import expire, mark_unserved, unpublish, unpublish_group
+from brakeline.ledger.backlog import expire, expire_unstarted, mark_unserved, unpublish, unpublish_group
 from brakeline.ledger.claims import Request, TaskRequest, claim, claim_task, hand_back, recover
 from brakeline.ledger.commands import (
     AtBreaker,
@@ -13,6 +13,7 @@ from brakeline.ledger.commands import (
     cancel_in,
     check_same_pipeline,
     hurry,
+    is_undone,
     record_refusal,
     rerun,
     retry,
@@ -60,6 +61,7 @@ from brakeline.ledger.protected_upkeep import (
     with_messages,
 )
 from brakeline.ledger.settling import settle, succeed_all
+from brakeline.ledger.signals import signal
 from brakeline.ledger.triage import dismiss
 from brakeline.ledger.worker_registry import disown, elect, set_paused
 
@@ -86,11 +88,13 @@ __all__ = [
     "elect",
     "end_missing",
     "expire",
+    "expire_unstarted",
     "expired_leases",
     "give_up_lease",
     "hand_back",
     "hold",
     "hurry",
+    "is_undone",
     "leases_of_cancelled_runs",
     "lift",
     "longest_expected",
@@ -116,6 +120,7 @@ __all__ = [
     "set_paused",
     "settle",
     "settle_task",
+    "signal",
     "still_held",
     "store_sending",
     "submit",

@@ -141,3 +141,15 @@ def unpublish(versions: set[tuple[str, int]]) -> int:
         )
         changed += _change(and_(these, rows.has_status(Status.QUEUED)), broker_queue=None)
     return changed
+
+
+def expire_unstarted() -> None:
+    """End the jobs that are past their `start_within`. They are top-level, so no parent need hear of it."""
+    late = select(*rows.STATE).where(rows.LATE, rows.has_status(Status.QUEUED))
+    with reading() as tx:
+        if tx.execute(late.limit(1)).first() is None:
+            return
+    with transaction() as tx:
+        found = tx.execute(late.limit(2_000).with_for_update(skip_locked=True, key_share=True)).all()
+        error = "it had not started by the end of its `start_within`"
+        endings.stop_all(tx, found, Ending(Status.FAILED, Reason.EXPIRED, error))

@@ -12,17 +12,17 @@ from sqlalchemy import (
     bindparam,
     case,
     exists,
-    func,
     insert,
     literal,
     select,
     update,
 )
 
-from brakeline.core.policy import Policy
+from brakeline.core.limits import UNLIMITED, Limits
+from brakeline.core.policy import UNDO, Policy
 from brakeline.core.states import Outcome, Status
 from brakeline.errors import Locked
-from brakeline.ledger import outages, rows
+from brakeline.ledger import limits, outages, rows
 from brakeline.ledger.database import BRIEFLY, NOW, Transaction, transaction
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.statements import Statement
@@ -40,7 +40,7 @@ class Request:
     worker: str
     token: str
     lease_seconds: float
-    limit: int | None = None
+    limits: Limits = UNLIMITED
     has_outage_brake: bool = False
 
 
@@ -54,8 +54,9 @@ class TaskRequest:
     worker: str
     token: str
     lease_seconds: float
-    limit: int | None = None
+    limits: Limits = UNLIMITED
     has_outage_brake: bool = False
+    partition: str = ""  # for a job whose sender lacks the task's code
 
     @property
     def pipeline(self) -> str:
@@ -69,6 +70,11 @@ class TaskRequest:
 _QUEUED = (jobs.c.id == bindparam("job"), jobs.c.status == Status.QUEUED.value)
 _THIS_VERSION = (*_QUEUED, jobs.c.version == bindparam("at_version"))
 _THIS_SENDING = (*_QUEUED, jobs.c.sending == bindparam("at_version"))
+_UNDONE = jobs.alias("undone")
+# An undo waits until the cancelled runs of its job, and of that job's children, have stopped.
+_RUNS_HAVE_STOPPED = ~exists().where(
+    _UNDONE.c.lease.is_not(None), (_UNDONE.c.id == jobs.c.follows) | (_UNDONE.c.root_id == jobs.c.follows)
+)
 _NOT_PAUSED = ~exists().where(pipelines.c.name == bindparam("of_pipeline"), pipelines.c.paused)
 _LEASING = update(jobs).values(
     status=Status.RUNNING.value,
@@ -84,8 +90,10 @@ _TAKE_LEASE = _LEASING.where(
     jobs.c.pipeline == bindparam("of_pipeline"),
     jobs.c.phase == bindparam("at_phase"),
     jobs.c.due_at <= NOW,
+    ~rows.LATE,
+    jobs.c.follows.is_(None) | ~jobs.c.pipeline.endswith(UNDO) | _RUNS_HAVE_STOPPED,
     _NOT_PAUSED,
-).returning(*(column for column in jobs.c if column.name != "message"))
+).returning(*(column for column in jobs.c if column.name not in ("message", "results")))
 _TAKE_TASKS_LEASE = (
     # Celery's timer, on its own clock, decides when a message that is out is due.
     _LEASING.where(*_THIS_SENDING, (jobs.c.due_at <= NOW) | jobs.c.broker_queue.is_not(None), _NOT_PAUSED)
@@ -95,7 +103,9 @@ _TAKE_TASKS_LEASE = (
         waits=0,
         held_until=None,
     )
-    .returning(*jobs.c["id", "attempt", "phase", "phase_retries", "lineage", "generation"])
+    .returning(
+        *jobs.c["id", "attempt", "phase", "phase_retries", "lineage", "generation", "partition", "trace"]
+    )
 )
 
 
@@ -113,11 +123,6 @@ _UNPUBLISH = update(jobs).where(rows.unlocked(*_THIS_VERSION)).values(broker_que
 _CLAIM_TASK = Statement(_TAKE_TASKS_LEASE, then=_open_receipt)
 _UNPUBLISH_TASK = update(jobs).where(rows.unlocked(*_THIS_SENDING)).values(broker_queue=None, held_until=None)
 _LOCK_WAIT = 1.0  # the slot then goes to another job, and the dispatcher sends this one again
-
-
-def open_leases(tx: Transaction, pipeline: str) -> int:
-    count = select(func.count()).where(jobs.c.pipeline == pipeline, jobs.c.lease.is_not(None))
-    return int(tx.execute(count).scalar_one())
 
 
 def claim(request: Request) -> JobRow | None:
@@ -154,13 +159,18 @@ def _claim(
         "seconds": request.lease_seconds,
         "by_worker": request.worker,
     }
-    if request.limit is None and not request.has_outage_brake and (job := taking.first(wanted, lock_wait)):
+    if not (request.limits or request.has_outage_brake) and (job := taking.first(wanted, lock_wait)):
         return job
     with transaction(lock_wait) as tx:
+        if isinstance(request, TaskRequest) and request.partition:
+            unplaced = update(jobs).where(jobs.c.id == request.job_id, jobs.c.partition != request.partition)
+            tx.execute(unplaced.values(partition=request.partition))
         job = taking.first_in(tx, wanted) if _has_room(tx, request) else None
         if job is None:
             tx.execute(unpublish, wanted)
-        elif request.has_outage_brake:
+            return None
+        limits.note_start(tx, request.pipeline, job.partition, request.token, request.limits)
+        if request.has_outage_brake:
             outages.note_start(tx, request.pipeline, request.phase, job.id)
         return job
 
@@ -168,11 +178,7 @@ def _claim(
 def _has_room(tx: Transaction, request: Request | TaskRequest) -> bool:
     if request.has_outage_brake and not outages.admits(tx, request.pipeline, request.phase):
         return False
-    if request.limit is None:
-        return True
-    # Without the lock, two claims would each count before the other committed.
-    tx.lock(f"limit:{request.pipeline}")
-    return open_leases(tx, request.pipeline) < request.limit
+    return limits.admits(tx, request.job_id, request.pipeline, request.limits)
 
 
 def recover(request: Request | TaskRequest) -> JobRow | None:

@@ -13,8 +13,8 @@ from brakeline.core.brakes import BREAKER
 from brakeline.core.policy import Policy
 from brakeline.core.states import LIVE, Outcome, Reason, Status
 from brakeline.errors import InvalidInput
-from brakeline.ledger import endings, generations, pruned_counts, queries, rows, worker_registry
-from brakeline.ledger.creation import NewJob, create, create_alone
+from brakeline.ledger import endings, generations, pruned_counts, queries, rows, signals, worker_registry
+from brakeline.ledger.creation import NewJob, create, create_alone, inherited
 from brakeline.ledger.database import NOW, Transaction, transaction
 from brakeline.ledger.endings import Ending, Fan
 from brakeline.ledger.rows import JobRow
@@ -97,6 +97,19 @@ def _check_by_hand(job: JobRow, verb: str) -> None:
         raise InvalidInput(f"{job.id} cannot be {verb} by hand: pipeline {job.pipeline!r} forbids it")
 
 
+def is_undone(job: JobRow) -> bool:
+    """Its undoing began as it ended."""
+    return bool(job.to_undo) and job.reason is not None and not policy.load(job.policy).is_undo
+
+
+def _check_not_undone(job: JobRow) -> None:
+    if is_undone(job):
+        raise InvalidInput(
+            f"the finished phases of {job.id} have been or are being undone, so it cannot go on from "
+            f"{job.phase!r}; rerun {job.root_id} from the start"
+        )
+
+
 def _children(tx: Transaction, job: JobRow) -> list[JobRow]:
     of_this_fan = (jobs.c.parent_id == job.id, jobs.c.parent_version == Fan.of(job).version)
     return list(tx.execute(select(*rows.STATE).where(*of_this_fan).order_by(jobs.c.position)))
@@ -134,6 +147,7 @@ class _DryRun(Exception):
 
 def _revive(tx: Transaction, job: JobRow) -> list[JobRow]:
     """Returns the jobs that live again, as they were."""
+    _check_not_undone(job)
     revived = [job]
     changes: dict[str, Any] = {
         "reason": None,
@@ -141,6 +155,7 @@ def _revive(tx: Transaction, job: JobRow) -> list[JobRow]:
         "waits": 0,
         "phase_retries": 0,
         "retrying_since": None,
+        "awaited": None,
         "owner": None,
         "lease": None,
         "lease_until": None,
@@ -189,6 +204,8 @@ def rerun(job_id: str, current: Policy | None, from_failed: bool, once: bool = F
         if from_failed and old.status == Status.SUCCEEDED:
             raise InvalidInput(f"{old.id} succeeded, so it has no failed phase to start from")
         new = _like(tx, old, ids.fresh(old.pipeline) if old.sending is None else str(uuid.uuid4()))
+        if new.policy.is_undo:  # it stands for the old one, with the undos that come after that
+            current, new = None, replace(new, to_undo=old.to_undo)
         new = replace(new, policy=current or new.policy, supersede_key=old.supersede_key, **lineage.fields())
         if old.sending is not None:
             new = replace(new, policy=policy.load(old.policy), **_sent_by_hand(tx, old, new.id))
@@ -205,13 +222,17 @@ def _like(tx: Transaction, old: JobRow, new_id: str) -> NewJob:
     payload = tx.execute(select(jobs.c.payload).where(jobs.c.id == old.id)).scalar_one()
     found = policy.load(old.policy)
     return NewJob(
-        new_id, found, payload, old.priority, machine=old.machine, rerun_of=old.id, follows=old.follows
+        new_id, found, payload, **inherited(old), machine=old.machine, rerun_of=old.id, follows=old.follows
     )
 
 
 def _take_over(tx: Transaction, old: JobRow, new: NewJob) -> None:
     """Put `new` where `old` stopped, with what its finished phases and children produced."""
+    _check_not_undone(old)
+    signals.copy(tx, old.id, new.id)
     kept = (
+        jobs.c.results,
+        jobs.c.to_undo,
         jobs.c.phase,
         jobs.c.version,
         jobs.c.data,
@@ -245,6 +266,7 @@ def _take_over(tx: Transaction, old: JobRow, new: NewJob) -> None:
             parent_version=child.parent_version,
             position=child.position,
             depth=new.depth + 1,
+            parents_turn=rows.lock(tx, new.id).turn,
             made_by=new.id,
             lineage=new.lineage or new.id,
             generation=new.generation,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import Double, bindparam, case, insert
+from sqlalchemy import Double, bindparam, case, func, insert, literal_column
 from sqlalchemy.dialects import postgresql, sqlite
 
 from brakeline.core.policy import Policy
@@ -38,20 +38,37 @@ class NewJob:
     made_by: str | None = None
     lineage: str | None = None
     generation: int = 1
+    partition: str = ""
+    parents_turn: float | None = None
+    start_within: float | None = None
+    scheduled_for: float | None = None
+    to_undo: str = ""
+    trace: str | None = None
+
+
+def inherited(job: JobRow) -> dict[str, Any]:
+    """The fields that a job passes on to its children, follow-ups, undos and reruns."""
+    return {name: getattr(job, name) for name in ("priority", "partition", "scheduled_for", "trace")}
 
 
 _RUN_AT = bindparam("run_at", type_=Double)
+_DUE_AT = case((_RUN_AT > NOW, _RUN_AT), else_=NOW)
 _FRESH: dict[str, Any] = {
     "status": Status.QUEUED.value,
     "version": 1,
     "attempt": 1,
     "waits": 0,
     "created_at": NOW,
-    "due_at": case((_RUN_AT > NOW, _RUN_AT), else_=NOW),
+    "due_at": _DUE_AT,
+    "start_by": _DUE_AT + bindparam("start_within", type_=Double),
+    # Just before its parent, which would otherwise hold a partition's lock against it.
+    "turn": func.coalesce(bindparam("parents_turn", type_=Double) - literal_column("1e-6"), _DUE_AT),
 }
 _INSERT = insert(jobs).values(_FRESH)
 _GIVEN: dict[str, Any] = {
-    name: bindparam(name) for name in {*NewJob.__dataclass_fields__, "pipeline", "phase", "cap"} - {"run_at"}
+    name: bindparam(name)
+    for name in (*NewJob.__dataclass_fields__, "pipeline", "phase", "cap")
+    if name in jobs.c
 }
 _IF_NEW = [
     dialect.insert(jobs).values(_FRESH | _GIVEN).on_conflict_do_nothing().returning(*STATE)

@@ -15,11 +15,11 @@ from sqlalchemy import and_, bindparam, case, func, insert, select, update
 
 from brakeline.core import failures, ids, policy, serialization
 from brakeline.core.lineage import Origin
-from brakeline.core.policy import TASK_PHASE
+from brakeline.core.policy import TASK_PHASE, UNDO, Policy
 from brakeline.core.states import Outcome, Reason, Status
 from brakeline.errors import InvalidInput
 from brakeline.ledger import alerts, rows
-from brakeline.ledger.creation import NewJob, create_derived
+from brakeline.ledger.creation import NewJob, create, create_derived, inherited
 from brakeline.ledger.database import NOW, Transaction
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables import jobs, receipts
@@ -78,6 +78,11 @@ _COUNT_RESULT = (
 )
 
 
+def with_result(result: Any) -> Any:
+    """The job's `results`, with that of its present phase added."""
+    return jobs.c.results + '"' + jobs.c.phase + '":' + result + ","
+
+
 def end(tx: Transaction, job: JobRow, ending: Ending) -> None:
     """End a job whose last run has just closed its receipt."""
     _record(tx, [job], ending)
@@ -134,6 +139,32 @@ def _follow_through(tx: Transaction, ended: Sequence[JobRow], ending: Ending) ->
         tx.after_commit(partial(announce, job, ending))
         if job.fan is not None:
             _cancel_children(tx, job, ending)
+        if job.to_undo and policy.load(job.policy).is_undo == (ending.status == Status.SUCCEEDED):
+            _undo_next(tx, job)
+
+
+def _undo_next(tx: Transaction, job: JobRow) -> None:
+    """Each undo is a job, which carries the list of those still to come. So one that fails holds the rest."""
+    *rest, phase = job.to_undo.split()
+    rules = policy.load(job.policy)
+    undone = job.follows if rules.is_undo else job.id
+    rules = Policy(
+        job.pipeline if rules.is_undo else job.pipeline + UNDO,
+        *(phase, rules.queue, rules.max_retries, rules.backoff, rules.expires),
+        is_undo=True,
+    )
+    undo = NewJob(
+        ids.undo(undone, phase),
+        rules,
+        tx.execute(select(jobs.c.payload).where(jobs.c.id == job.id)).scalar_one(),
+        **inherited(job),
+        machine=job.machine,
+        owner=job.owner,
+        follows=undone,
+        to_undo="".join(f"{each} " for each in rest),
+        **Origin.of(job).next(is_link=True),
+    )
+    create(tx, undo)
 
 
 def _write_receipts(tx: Transaction, stopped: Sequence[JobRow], ending: Ending) -> None:
@@ -173,7 +204,7 @@ def _follow_up(job: JobRow, ending: Ending) -> NewJob | None:
         ids.follow_up(job.id, job.version),
         then,
         payload,
-        job.priority,
+        **inherited(job),
         owner=job.owner,
         follows=job.id,
         **Origin.of(job).next(is_link=True),
@@ -235,6 +266,8 @@ def gather_if_done(tx: Transaction, parent: JobRow) -> None:
         tx.execute(gathered)
         end(tx, parent, Ending(Status.SUCCEEDED))
     else:
+        if policy.load(parent.policy).keep_results:
+            gathered = gathered.values(results=with_result(f"[{results}]"))
         tx.execute(
             gathered.values(status=Status.QUEUED, phase=fan.then, version=jobs.c.version + 1, due_at=NOW)
         )

@@ -1,34 +1,37 @@
 """Picks the due jobs that have no message yet, for one worker to publish."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import compress
 
-from sqlalchemy import ColumnElement, and_, func, or_, select, update
+from sqlalchemy import ColumnElement, and_, func, or_, select, true, update
 
 from brakeline.core import policy
+from brakeline.core.limits import UNLIMITED, Limits
 from brakeline.core.messages import Message, broker_queue_for
 from brakeline.core.policy import TASK_PHASE
 from brakeline.core.states import Status
-from brakeline.ledger import outages, rows
-from brakeline.ledger.claims import open_leases
+from brakeline.ledger import limits, outages, rows, worker_registry
 from brakeline.ledger.database import NOW, Transaction, reading, transaction
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables import jobs, pipelines
+from brakeline.ledger.turns import Turns, has_partitions
 from brakeline.ledger.worker_registry import Worker
 
 BATCH = 500
 
 _QUEUED = rows.has_status(Status.QUEUED)
-_UNSENT = and_(_QUEUED, jobs.c.broker_queue.is_(None), jobs.c.due_at <= NOW)
+_UNSENT = and_(_QUEUED, jobs.c.broker_queue.is_(None), jobs.c.due_at <= NOW, ~rows.LATE)
+_SLOTS_COUNTED_FOR = 5.0  # seconds
 
 
 @dataclass(frozen=True)
 class Route:
-    """How one worker defines a pipeline's queue and limit."""
+    """How one worker defines a pipeline's queue and limits."""
 
     queue: str
-    limit: int | None
+    limits: Limits = UNLIMITED
     has_outage_brake: bool = False
 
 
@@ -37,6 +40,8 @@ class Outbox:
 
     def __init__(self, worker: Worker, routes: Mapping[str, Route]) -> None:
         self.worker, self.routes = worker, routes
+        self._turns: dict[str, Turns] = {}
+        self._workers: tuple[float, list[Worker]] = (0, [])
         # One statement however many there are: an app has hundreds of tasks, all recorded as pipelines.
         has_unsent = select(jobs.c.id).where(jobs.c.pipeline == pipelines.c.name, _UNSENT).exists()
         tasks = [name for name in routes if TASK_PHASE in worker.serves[name]]
@@ -72,8 +77,7 @@ class Outbox:
         return [message for name in ready for message in self.take_from(name)]
 
     def _room(self, tx: Transaction, pipeline: str) -> int:
-        limit = self.routes[pipeline].limit
-        if limit is None:
+        if not (left := limits.room(pipeline, self.routes[pipeline].limits)):
             return BATCH
         # Only messages that this worker could claim hold room: one for a phase that is gone, or for a
         # locked job, must not stop the pipeline. The claim is the real gate; this only spares it refusals.
@@ -82,11 +86,11 @@ class Outbox:
             *(self._runnable(pipeline), _QUEUED, rows.LIVE, jobs.c.broker_queue.is_not(None)),
             jobs.c.priority >= highest.scalar_subquery(),  # the broker lets a higher one pass the others
         )
-        room = limit - open_leases(tx, pipeline)
+        room: int = min(BATCH, *tx.execute(select(*left.values())).one())
         if room > 0:
             claimable = on_the_way.limit(room).with_for_update(read=True, skip_locked=True).subquery()
             room -= tx.execute(select(func.count()).select_from(claimable)).scalar_one()
-        return max(0, min(BATCH, room))
+        return max(0, room)
 
     def _allowances(self, tx: Transaction, pipeline: str) -> dict[str, int]:
         """By phase, less the messages that are already on their way."""
@@ -108,12 +112,20 @@ class Outbox:
         others = select(jobs.c.id).where(self._runnable(pipeline), _UNSENT, jobs.c.phase.not_in(held))
         return not held or tx.execute(others.limit(1)).first() is not None
 
+    def _window(self, tx: Transaction, pipeline: str) -> int:
+        """Enough messages to keep every slot busy, and so few that a new partition is soon served."""
+        if time.monotonic() > self._workers[0]:
+            self._workers = time.monotonic() + _SLOTS_COUNTED_FOR, worker_registry.alive(tx)
+        return max(8, 2 * sum(each.concurrency for each in self._workers[1] if pipeline in each.serves))
+
     def take_from(self, pipeline: str) -> list[Message]:
+        unsent = and_(self._runnable(pipeline), _UNSENT)
+        turns = self._turns.setdefault(pipeline, Turns(pipeline, self.routes[pipeline].limits, unsent))
         with transaction() as tx:
             due = (
                 select(jobs.c.id, jobs.c.attempt, jobs.c.version, jobs.c.phase, jobs.c.priority)
-                .add_columns(jobs.c.owner, jobs.c.machine, jobs.c.policy)
-                .where(self._runnable(pipeline), _UNSENT)
+                .add_columns(jobs.c.owner, jobs.c.machine, jobs.c.policy, jobs.c.partition)
+                .where(unsent)
                 .with_for_update(skip_locked=True, key_share=True)
             )
             room, bounded = self._room(tx, pipeline), self._allowances(tx, pipeline)
@@ -121,14 +133,16 @@ class Outbox:
             for phase, count in bounded.items():
                 # Whatever its priority, a job that has been a probe goes to the back.
                 found += tx.execute(
-                    due.where(jobs.c.phase == phase)
+                    due.where(jobs.c.phase == phase, turns.may_start)
                     .order_by(jobs.c.due_at)
                     .limit(min(count, room - len(found)))
                 )
-            free = due.where(jobs.c.phase.not_in(bounded)) if bounded else due
-            found += tx.execute(
-                free.order_by(jobs.c.priority.desc(), jobs.c.due_at, jobs.c.position).limit(room - len(found))
-            )
+            free, room = jobs.c.phase.not_in(bounded) if bounded else true(), room - len(found)
+            if has_partitions(tx, pipeline):
+                found += turns.take(tx, due, free, room, self._window(tx, pipeline))
+            else:
+                by_priority = due.where(free).order_by(jobs.c.priority.desc(), jobs.c.due_at, jobs.c.position)
+                found += tx.execute(by_priority.limit(room))
             queue = self.routes[pipeline].queue
             messages = [
                 Message(

@@ -54,6 +54,7 @@ def store_sending(sending: Sending, lock_wait: float | None = None) -> str | Ref
         broker_queue=sending.policy.queue,
         sending=sending.token,
         message=sending.message,
+        partition=sending.partition,
         **(sending.origin.next(sending.is_link) if sending.origin else {}),
     )
     is_counted = not sending.is_link and generations.needs_a_look(new)

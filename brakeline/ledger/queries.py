@@ -1,15 +1,18 @@
 """Reads jobs and receipts for people. Nothing here writes, or needs a pipeline's code."""
 
+import json
 from collections.abc import Sequence
+from typing import Any
 
 from sqlalchemy import ColumnElement, and_, bindparam, func, or_, select
 
+from brakeline.core.policy import UNDO
 from brakeline.core.states import Outcome, Status
 from brakeline.ledger import rows
 from brakeline.ledger.database import Transaction, reading
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.statements import Statement
-from brakeline.ledger.tables import KEPT, jobs, receipts
+from brakeline.ledger.tables import KEPT, jobs, receipts, signals
 
 _ENDED_AT = Statement(select(jobs.c.ended_at).where(jobs.c.id == bindparam("job")))
 _STATE = Statement(rows.BY_ID)
@@ -39,6 +42,23 @@ def payload_of(job_id: str) -> str:
 def data_of(job_id: str) -> str:
     with reading() as tx:
         return str(tx.execute(select(jobs.c.data).where(jobs.c.id == job_id)).scalar_one())
+
+
+def results_of(job_id: str) -> dict[str, Any]:
+    with reading() as tx:
+        members = tx.execute(select(jobs.c.results).where(jobs.c.id == job_id)).scalar_one()
+    return dict(json.loads(f"{{{members[:-1]}}}"))
+
+
+def signal_of(job_id: str, name: str) -> JobRow | None:
+    with reading() as tx:
+        return tx.execute(select(signals).where(signals.c.job_id == job_id, signals.c.name == name)).first()
+
+
+def undos_of(job_id: str) -> Sequence[JobRow]:
+    following = select(*rows.STATE).where(jobs.c.follows == job_id, jobs.c.pipeline.endswith(UNDO))
+    with reading() as tx:
+        return tx.execute(following.order_by(jobs.c.created_at)).all()
 
 
 def receipts_of(job_id: str) -> Sequence[JobRow]:

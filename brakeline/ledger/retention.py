@@ -21,7 +21,7 @@ BATCH = 500
 """Rows in a statement, and jobs in a transaction. A larger tree goes whole, in a transaction of its own."""
 
 _MEMBER = jobs.c["id", "root_id", "pipeline", "status", "attempt", "ended_at", "lease", "created_at"]
-_STRIPPED = {"version": PRUNED_VERSION, "payload": "null", "data": "null"} | dict.fromkeys(
+_STRIPPED = {"version": PRUNED_VERSION, "payload": "null", "data": "null", "results": ""} | dict.fromkeys(
     (
         "error",
         "carry",
@@ -36,6 +36,8 @@ _STRIPPED = {"version": PRUNED_VERSION, "payload": "null", "data": "null"} | dic
         "message",
         "tell_at",
         "made_by",
+        "awaited",
+        "trace",
     )
 )
 

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Row, bindparam, literal_column, select
 from brakeline.core import brakes
 from brakeline.core.states import Status
 from brakeline.errors import NotFound
-from brakeline.ledger.database import Transaction
+from brakeline.ledger.database import NOW, Transaction
 from brakeline.ledger.tables import jobs
 
 JobRow: TypeAlias = Row[*tuple[Any, ...]]
@@ -16,10 +16,12 @@ JobRow: TypeAlias = Row[*tuple[Any, ...]]
 _Each = TypeVar("_Each")
 
 # All but the columns that can run to megabytes.
-STATE = [
-    column for column in jobs.c if column.name not in ("payload", "carry", "failures", "data", "message")
-]
+_BULKY = ("payload", "carry", "failures", "data", "message", "results")
+STATE = [column for column in jobs.c if column.name not in _BULKY]
 LIVE = jobs.c.ended_at.is_(None)
+PARTITIONED = jobs.c.partition != literal_column("''")
+# Only a job that has never run is at its first version.
+LATE = jobs.c.start_by.is_not(None) & (jobs.c.version == literal_column("1")) & (jobs.c.start_by < NOW)
 
 BY_ID = select(*STATE).where(jobs.c.id == bindparam("job"))
 _LOCKED = BY_ID.with_for_update(key_share=True)

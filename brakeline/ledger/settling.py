@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Double, Update, bindparam, func, null, select, update
+from sqlalchemy import Boolean, Double, Update, bindparam, case, func, null, select, update
 
 from brakeline.core import brakes, failures, ids, policy, serialization
 from brakeline.core.lineage import Origin
@@ -14,8 +14,8 @@ from brakeline.core.messages import Message
 from brakeline.core.policy import TASK_PHASE, Policy
 from brakeline.core.states import Outcome, Reason, Status
 from brakeline.core.verdicts import Deferred, Failed, FannedOut, Finished, Lease, Retried, Verdict
-from brakeline.ledger import endings, outages, rows
-from brakeline.ledger.creation import NewJob, create_derived
+from brakeline.ledger import endings, outages, rows, signals
+from brakeline.ledger.creation import NewJob, create_derived, inherited
 from brakeline.ledger.database import BRIEFLY, NOW, Transaction, transaction
 from brakeline.ledger.endings import Ending, Fan
 from brakeline.ledger.rows import JobRow
@@ -48,6 +48,7 @@ _PHASE_DONE = {
     "waits": 0,
     "error": None,
     "failure_group": None,
+    "awaited": None,
     "carry": None,
     "failures": None,
 }
@@ -77,6 +78,10 @@ _ADVANCE = _finishing(
     due_at=NOW,
     phase=bindparam("next_phase"),
     broker_queue=bindparam("next_queue"),
+    results=case(
+        (bindparam("keep", type_=Boolean), endings.with_result(bindparam("result"))), else_=jobs.c.results
+    ),
+    to_undo=jobs.c.to_undo + bindparam("undo"),
 )
 _SUCCEED = _finishing(status=Status.SUCCEEDED.value, ended_at=NOW)
 _SUCCESS = Ending(Status.SUCCEEDED)
@@ -143,14 +148,19 @@ def settle_in(
     job = tx.execute(_PARK, {"job": lease.job_id, "token": lease.token}).first()
     if job is None:
         return None
-    if isinstance(verdict, Deferred) and job.waits >= verdict.max_waits:
-        verdict = Failed(Outcome.ERROR, f"still waiting after {job.waits} rounds: {verdict.why}")
+    if isinstance(verdict, Deferred):
+        waits = len(signals.waits_of(job)) if verdict.signal else job.waits
+        if waits >= verdict.max_waits:
+            verdict = Failed(Outcome.ERROR, f"still waiting after {waits} rounds: {verdict.why}")
     match verdict:
         case FannedOut():
             close(Outcome.OK)
             _fan_out(tx, job, verdict)
             if lease.outage:
                 outages.note_success(tx, job.pipeline, job.phase)
+        case Deferred(signal=str(name)):
+            close(Outcome.DEFERRED, serialization.head(verdict.why))
+            signals.wait(tx, job, name, verdict.seconds)
         case Deferred():
             close(Outcome.DEFERRED, serialization.head(verdict.why))
             tx.execute(_MOVE, {"job": job.id, "delay": verdict.seconds, "waits": job.waits + 1})
@@ -181,11 +191,11 @@ def _may_repeat(rules: Policy, verdict: Failed | Retried) -> bool:
 def _is_free_in_an_outage(
     tx: Transaction, job: JobRow, lease: Lease, verdict: Failed | Retried, error: str
 ) -> bool:
-    """A refusal is about the job's own input, and a shutdown about its worker, so neither counts."""
-    is_by_shutdown = isinstance(verdict, Failed) and verdict.by_shutdown
+    """A refusal or a missing signal is about the job itself, and a shutdown about its worker."""
+    is_unrelated = isinstance(verdict, Failed) and (verdict.by_shutdown or verdict.reason)
     if (
         lease.outage is None
-        or is_by_shutdown
+        or is_unrelated
         or verdict.outcome not in (Outcome.ERROR, Outcome.TIMEOUT, Outcome.CRASHED)
     ):
         return False
@@ -197,13 +207,15 @@ def _is_free_in_an_outage(
 def _fan_out(tx: Transaction, job: JobRow, verdict: FannedOut) -> None:
     fan = Fan(job.version, verdict.partial, verdict.next_phase)
     waiting = {"status": Status.WAITING.value, "fan": fan.stored, "carry": verdict.carry, "result_bytes": 0}
+    waiting["to_undo"] = job.to_undo + verdict.undo
     tx.execute(_MOVE, _PHASE_DONE | {"job": job.id, "delay": 0.0} | waiting)
     children = [
         NewJob(
             ids.child(job.id, job.version, position),
             verdict.policy,
             child.payload,
-            job.priority,
+            **inherited(job),
+            parents_turn=job.turn,
             machine=child.machine or job.machine,
             owner=job.owner,
             **Origin.of(job).next(is_link=True),
@@ -261,7 +273,7 @@ def _fail(tx: Transaction, job: JobRow, verdict: Failed, error: str, cause: str)
         tx.execute(_MOVE, {"job": job.id, "delay": 0.0, "shutdowns": job.shutdowns + 1})
         tx.after_commit(lambda: log.warning("running again at no cost: %s", error, extra=fields))
         return
-    decision = (
+    decision = verdict.reason or (
         Reason.REFUSED
         if verdict.outcome == Outcome.REFUSED
         else brakes.after_failure(job.attempt, job.cap if again else job.attempt, rules.backoff)

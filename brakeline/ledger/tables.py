@@ -84,6 +84,14 @@ jobs = Table(
     Column("made_by", Text),  # the job whose run submitted it
     Column("lineage", Text),  # the first job of that chain
     Column("generation", Integer, nullable=False, server_default="1"),
+    Column("partition_key", Text, key="partition", nullable=False, server_default=""),
+    Column("turn", Double),  # its place in its partition: when it was first due, or just before its parent
+    Column("start_by", Double),
+    Column("scheduled_for", Double),
+    Column("awaited", Text),  # JSON: the name and deadline of each of this phase's waits for a signal
+    Column("to_undo", Text, nullable=False, server_default=""),  # phases, each followed by a space
+    Column("results", Text, nullable=False, server_default=""),  # members of a JSON object, each with a comma
+    Column("trace", Text),  # JSON: the context that it was submitted in
     # A protected task's.
     Column("sending", Text),  # the token of its current message, which makes every other message stale
     Column("message", Text),
@@ -123,6 +131,26 @@ jobs = Table(
         where="status = 'failed' AND step > 0",
     ),
     _partial("brakeline_jobs_untold", "tell_at", where="tell_at IS NOT NULL"),
+    _partial(
+        "brakeline_jobs_next",
+        *("pipeline", "priority", "partition", "due_at", "position"),
+        where="status = 'queued' AND lane IS NULL",
+    ),
+    _partial(
+        "brakeline_jobs_in_line",
+        *("pipeline", "partition", "turn", "position"),
+        where="partition_key <> '' AND ended_at IS NULL",
+    ),
+    _partial(
+        "brakeline_jobs_sent",
+        *("pipeline", "priority", "partition"),
+        where="partition_key <> '' AND lane IS NOT NULL",
+    ),
+    _partial(
+        "brakeline_jobs_unstarted",
+        "start_by",
+        where="start_by IS NOT NULL AND step = 1 AND status = 'queued'",
+    ),
 )
 
 # A pruned job keeps a stripped row, at a version that no other job has.
@@ -176,6 +204,7 @@ workers = Table(
         "abilities", Text, nullable=False, server_default="{}"
     ),  # JSON: what its pipelines found it can do
     Column("problem", Text),  # why it can run no phase
+    Column("schedules", Text),  # JSON: pipeline name to the version of its schedules
 )
 
 pipelines = Table(
@@ -221,6 +250,38 @@ outages = Table(
     Column("probe", Text),  # the job that last started under the hold
     Column("probed_at", Double, nullable=False),
     Column("started", Integer, nullable=False),  # runs since the hold lifted
+)
+
+# A row for each start that still counts against a rate: a partition's, or with none, the pipeline's.
+starts = Table(
+    "brakeline_starts",
+    metadata,
+    Column("pipeline", Text, primary_key=True),
+    Column("partition_key", Text, key="partition", primary_key=True),
+    Column("until", Double, primary_key=True),
+    Column("lease", Text, primary_key=True),
+    Index("brakeline_starts_until", "until"),
+)
+
+signals = Table(
+    "brakeline_signals",
+    metadata,
+    Column("job_id", Text, ForeignKey("brakeline_jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("data", Text, nullable=False),
+    Column("sent_at", Double, nullable=False),
+)
+
+schedules = Table(
+    "brakeline_schedules",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("definition", Text, nullable=False),  # JSON
+    Column("paused", Boolean, nullable=False),
+    Column("next_at", Double, nullable=False),  # the first slot that has not been dealt with
+    Column("owed", Text, nullable=False),  # JSON: slots to catch up on, one job at a time
+    Column("last_job", Text),
+    Column("history", Text, nullable=False),  # JSON: what became of the last slots
 )
 
 facts = Table(

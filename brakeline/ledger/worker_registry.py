@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import ColumnElement, delete, select, update
 
 from brakeline.core import policy
+from brakeline.core.limits import UNLIMITED, Limits
 from brakeline.core.policy import Policy
 from brakeline.errors import Locked
 from brakeline.ledger import rows
@@ -29,6 +30,7 @@ class Worker:
     draining: bool = False
     abilities: Mapping[str, Sequence[str]] = field(default_factory=dict)
     problem: str | None = None  # why it can run no phase
+    schedules: Mapping[str, str] = field(default_factory=dict)  # pipeline name to their version
 
     @property
     def protected(self) -> bool:
@@ -48,7 +50,8 @@ def heartbeat(worker: Worker, seconds: float) -> None:
     """Say that the worker is alive for `seconds` more."""
     alive = {"alive_until": NOW + seconds, "draining": worker.draining, "problem": worker.problem}
     described = vars(worker) | {
-        name: json.dumps(getattr(worker, name)) for name in ("serves", "broker_queues", "abilities")
+        name: json.dumps(getattr(worker, name))
+        for name in ("serves", "broker_queues", "abilities", "schedules")
     }
     with transaction(BRIEFLY) as tx:
         row = upsert(tx, workers).values(described | alive | {"started_at": NOW})
@@ -156,3 +159,9 @@ def set_paused(pipeline: Policy, paused: bool) -> None:
 
 def paused(tx: Transaction) -> set[str]:
     return set(tx.execute(select(pipelines.c.name).where(pipelines.c.paused)).scalars())
+
+
+def recorded_limits(tx: Transaction, pipeline: str) -> Limits:
+    """As the newest worker defines them."""
+    stored = tx.execute(select(pipelines.c.policy).where(pipelines.c.name == pipeline)).scalar()
+    return policy.load(stored).limits if stored else UNLIMITED

@@ -11,7 +11,7 @@ from brakeline.core import ids, policy
 from brakeline.ledger import NewJob, alerts, backlog, create_derived, worker_registry
 from brakeline.ledger.alerts import Alert, Kind
 from brakeline.ledger.database import Transaction, reading, transaction
-from brakeline.maintenance import alert_delivery, digests
+from brakeline.maintenance import alert_delivery, digests, schedules
 from brakeline.maintenance.pipelines import alerting
 from brakeline.settings import loaded_plugins, settings
 
@@ -56,6 +56,11 @@ def _conditions() -> list[Alert]:
         if (chosen := policy.load(group.policy)).alert
         and group.pipeline not in paused
         and not group.served_by(workers)
+    ]
+    cause = "Its last slot has had no job. Is `brakeline beat` running, and a worker that has its pipeline?"
+    holding += [
+        Alert(Kind.OVERDUE, f"schedule {name}", f"The schedule {name} is overdue", cause, "/schedules")
+        for name in schedules.overdue()
     ]
     return holding + [
         alert for found in loaded_plugins().hooks("monitoring", "conditions") for alert in found()

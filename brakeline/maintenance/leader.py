@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from brakeline import ledger
-from brakeline.ledger import backlog, worker_registry
+from brakeline.ledger import backlog, limits, worker_registry
 from brakeline.ledger.database import reading
 from brakeline.maintenance import rescuer
 from brakeline.maintenance.resender import Resender
@@ -42,6 +42,8 @@ class Candidate:
         self._survey_at = time.monotonic() + min(10.0, 20 * took)
 
     def _survey(self, steady: bool, has_broker: bool) -> None:
+        ledger.expire_unstarted()
+        limits.forget_old_starts()
         with reading() as tx:
             groups, workers, paused = (
                 backlog.survey(tx),

@@ -24,7 +24,7 @@ def brakeline_home(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
 
 
 def run(pipeline: str | Pipeline, payload: Any = None, *, timeout: float = 60, **options: Any) -> Job:
-    """`brakeline.run`, without sitting out any backoff or `Later`."""
+    """`brakeline.run`, without sitting out any backoff or wait."""
     if not settings.settings().embedded:
         raise InvalidInput(
             "brakeline.testing.run would hurry jobs on a cluster; use the brakeline_home fixture"

@@ -13,7 +13,7 @@ from brakeline.redaction import redact
 from brakeline.settings import loaded_plugins, settings
 from brakeline.web import monitoring, rest
 from brakeline.web.gate import Gate
-from brakeline.web.pages import failures, jobs, login, overview, rendering
+from brakeline.web.pages import failures, jobs, login, overview, rendering, schedules
 from brakeline.web.responses import Json
 
 # The first that matches decides. What is left is a failure further on, such as git's to reach a repository.
@@ -91,6 +91,7 @@ def build() -> Gate:
         overview.router,
         jobs.router,
         failures.router,
+        schedules.router,
         login.router,
         *loaded_plugins().hooks("pages", "router"),
     ):

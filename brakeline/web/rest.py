@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query
 
-from brakeline.api import browsing, operations, remote, stats, triage
+from brakeline.api import browsing, operations, remote, schedules, stats, triage
 from brakeline.api.jobs import get
 from brakeline.core.states import Status
 from brakeline.errors import InvalidInput, NotFound
@@ -100,6 +100,27 @@ def rerun_job(job_id: str, how: schemas.Rerun | None = None) -> Json:
     """Make a new job from one that has ended, and return the new one."""
     with conflicts():
         return Json(browsing.describe(get(job_id).rerun(**vars(how or schemas.Rerun()))))
+
+
+@router.post("/jobs/{job_id:text}/signal", response_model=schemas.Job)
+def signal_job(job_id: str, signal: schemas.Signal) -> Json:
+    """Send a live job a signal. A repeat changes nothing."""
+    remote.check_nesting(signal.data)
+    with conflicts():
+        return Json(browsing.describe(get(job_id).signal(signal.name, signal.data)))
+
+
+@router.get("/schedules", response_model=list[dict[str, Any]])
+def list_schedules() -> Json:
+    """What `brakeline schedules --json` prints."""
+    return Json(schedules.list_schedules())
+
+
+@router.post("/schedules/{name:text}/{action}", response_model=schemas.ScheduleAction)
+def act_on_schedule(name: str, action: Literal["pause", "resume", "run"]) -> Json:
+    with conflicts():
+        job = getattr(schedules, action)(name)
+    return Json({"name": name, "job_id": job and job.id})
 
 
 @router.get("/failures", response_model=list[schemas.FailureGroup])

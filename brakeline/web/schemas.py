@@ -22,6 +22,18 @@ class NewJob(Body):
     priority: int = Field(default=0, ge=0, le=9, strict=True)
     run_at: AwareDatetime | None = None
     supersede: Name | None = Field(default=None, description="Cancels live jobs that have the same key.")
+    partition: Name | None = Field(default=None, description="Such as a tenant. Partitions take turns.")
+    start_within: float | None = Field(default=None, gt=0, allow_inf_nan=False, description="Seconds.")
+
+
+class Signal(Body):
+    name: Name
+    data: Any = None
+
+
+class ScheduleAction(BaseModel):
+    name: str
+    job_id: str | None
 
 
 class Rerun(Body):
@@ -78,6 +90,8 @@ class JobSummary(BaseModel):
     pruned: bool
     generation: int
     made_by: str | None
+    partition: str | None
+    scheduled_for: datetime | None
 
 
 class Job(JobSummary):
@@ -90,6 +104,8 @@ class Job(JobSummary):
     child_counts: dict[str, int]
     ancestry: list[str]
     reruns: list[str]
+    undos: list[str]
+    results: dict[str, Any]
 
 
 class JobPage(BaseModel):

@@ -32,6 +32,7 @@ class Delivery:
         self.job_id = self._stamp and self._stamp.job_id
         self.token = self._stamp.token if self._stamp else messages.token_of_unstamped(message)
         self.outage = rules.brake(self.policy.pipeline, "outage")
+        self.partition = ""  # once Celery has decoded its arguments
         self.job: Any = None  # once it is claimed
         self.received_at = time.monotonic()
         self.held_at = 0.0  # when the ledger was last told that this worker has it
@@ -105,7 +106,6 @@ class Delivery:
         return Report(str(self._message.headers["id"]), Origin.of(self.job), self.job.phase_retries, is_held)
 
     def _claim(self, worker: str) -> bool:
-        limit = self._rules.brake(self.policy.pipeline, "limit")
         request = ledger.TaskRequest(
             str(self.job_id),
             self.token,
@@ -113,8 +113,9 @@ class Delivery:
             worker,
             self.lease_token,
             settings().lease_seconds,
-            limit,
+            self.policy.limits,
             self.outage is not None,
+            self.partition,
         )
         was_in_doubt, self.in_doubt = self.in_doubt, True
         job = ledger.claim_task(request) or (ledger.recover(request) if was_in_doubt else None)

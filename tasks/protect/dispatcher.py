@@ -54,7 +54,7 @@ def _publish(app: Any, producer: Any, taken: Sequence[Message]) -> None:
 def send_due_of(app: Any, producer: Any, names: Mapping[str, int]) -> None:
     """`names` says how many of each task to expect."""
     anyone = Worker("", "", "", False, 0, {name: [TASK_PHASE] for name in names}, [])
-    due = outbox.Outbox(anyone, dict.fromkeys(names, outbox.Route("", None)))
+    due = outbox.Outbox(anyone, dict.fromkeys(names, outbox.Route("")))
     for name, count in names.items():
         for _ in range(0, count, outbox.BATCH):
             _publish(app, producer, due.take_from(name))
@@ -79,7 +79,7 @@ class Dispatcher:
         self._outbox = outbox.Outbox(
             worker,
             {
-                name: outbox.Route("", rules.brake(name, "limit"), bool(rules.brake(name, "outage")))
+                name: outbox.Route("", rules.policy(name, "").limits, bool(rules.brake(name, "outage")))
                 for name in rules.tasks
             },
         )

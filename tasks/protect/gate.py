@@ -110,6 +110,7 @@ class Gate:
         if request.delivery is None:
             self._withdraw(request.message.headers, _UNPROTECTED)
         else:
+            request.delivery.partition = self._rules.partition(request.name, request.args, request.kwargs)
             self.waiting.add(request)
 
     def _on_unknown(self, sender: Any, message: Any, name: str, **_: Any) -> None:

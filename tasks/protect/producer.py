@@ -5,6 +5,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -90,6 +91,9 @@ class Producer:
         queue = messages.queue_of(self._app, options.get("exchange"), options.get("routing_key"))
         if queue is None:
             return True, producer.publish(body, **options)
+        partition = (
+            self._rules.partition(headers["task"], *body[:2]) if isinstance(body, tuple | list) else ""
+        )
         content_type, encoding, body = serialization.dumps(
             body, options.get("serializer") or producer.serializer
         )
@@ -97,6 +101,7 @@ class Producer:
         sending = self._sending(queue, body, options)
         if sending is None:
             return True, producer.publish(body, **options)
+        sending = replace(sending, partition=partition)
         if running.can_keep(sending) and self._rules.has(headers["task"]):
             running.keep(sending)
             return True, None

@@ -1,18 +1,26 @@
 """Which of an app's tasks are protected, and the policy of each."""
 
+import logging
 from fnmatch import fnmatchcase
 from typing import Any
 
 from brakeline.core import bounds
 from brakeline.core.failures import check_options
+from brakeline.core.limits import UNLIMITED, Limits
 from brakeline.core.policy import TASK_PHASE, Policy
 from brakeline.errors import InvalidInput
+
+log = logging.getLogger(__name__)
 
 CHORD_UNLOCK = "celery.chord_unlock"
 _DEFAULTS: dict[str, Any] = {
     "max_retries": 2,
     "backoff": 0,
     "limit": None,
+    "rate": None,
+    "partition": None,
+    "partition_limit": None,
+    "partition_rate": None,
     "expires": 7 * bounds.DAY,
     "by_hand": True,
     "alert": True,
@@ -32,8 +40,11 @@ def brakes_of(task: Any) -> dict[str, Any]:
         bounds.seconds("backoff", found["backoff"], most=bounds.DAY)
         bounds.seconds("expires", found["expires"], most=366 * bounds.DAY, zero=False)
         check_options(found["retry"], found["outage"], found["max_generations"])
-        if found["limit"] is not None:
-            bounds.count("limit", found["limit"], 1, 10**6)
+        found["limits"] = Limits.of(*map(found.get, ("limit", "partition_limit", "rate", "partition_rate")))
+        if bool(found["partition_limit"] or found["partition_rate"]) != callable(found["partition"]):
+            raise InvalidInput(
+                "partition, a function of the task's arguments, goes with partition_limit or partition_rate"
+            )
     except InvalidInput as error:
         raise InvalidInput(f"brakes= of the task {task.name}: {error}") from None
     return found
@@ -84,7 +95,8 @@ class Rules:
                 brakes["max_retries"],
                 brakes["backoff"] if self.enforce else 0,
                 brakes["expires"],
-                limited=brakes["limit"] is not None,
+                limited=brakes["limits"].on_running,
+                limits=brakes["limits"] if self.enforce else UNLIMITED,
                 by_hand=brakes["by_hand"],
                 alert=brakes["alert"],
                 max_generations=brakes["max_generations"],
@@ -97,3 +109,14 @@ class Rules:
     def brake(self, name: str, key: str) -> Any:
         """One of those that `enforce=False` switches off."""
         return (getattr(self.app.tasks[name], "brakes", None) or {}).get(key) if self.enforce else None
+
+    def partition(self, name: str, args: Any, kwargs: Any) -> str:
+        """Empty where this process lacks the task's code."""
+        if not (self.app.finalized and name in self.app.tasks and (find := self.brake(name, "partition"))):
+            return ""
+        try:
+            found = find(*args, **kwargs)
+            return "" if found is None else bounds.key("a partition", found)
+        except Exception as error:  # such tasks share one, so that its limits still hold
+            log.warning("the partition of %s cannot be told: %s: %s", name, type(error).__name__, error)
+            return "unknown"

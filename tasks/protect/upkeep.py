@@ -8,7 +8,7 @@ from brakeline import beat_schedule, execution, ledger
 from brakeline.core.context import Context
 from brakeline.core.definition import Pipeline
 from brakeline.core.verdicts import Finished, Lease, Verdict
-from brakeline.ledger import outbox
+from brakeline.ledger import outbox, queries
 from brakeline.maintenance import pipelines, scheduler
 from brakeline.plugins import Entry
 from brakeline.settings import settings
@@ -41,7 +41,7 @@ class Upkeep:
         self._keeper, self._served = keeper, served()
         self._due = dict.fromkeys([*beat_schedule.upkeep_entries(), _PRUNE_TASKS], 0.0)
         self._outbox = outbox.Outbox(
-            keeper.worker, dict.fromkeys(self._served, outbox.Route(pipelines.QUEUE, None))
+            keeper.worker, dict.fromkeys(self._served, outbox.Route(pipelines.QUEUE))
         )
 
     def round(self) -> None:
@@ -63,7 +63,7 @@ class Upkeep:
             return
         self._keeper.leases[lease] = lambda: None
         try:
-            result = phase.function(Context(job, _Unsupervised()), json.loads(job.payload))
+            result = phase.function(Context(job, _Unsupervised(), queries), json.loads(job.payload))
             verdict: Verdict = Finished(json.dumps(result), None, alone=True)
         except Exception as error:
             verdict = execution.classify(error, phase)

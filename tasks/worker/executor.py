@@ -16,6 +16,7 @@ from brakeline.core.context import RUN_VARIABLE, Context
 from brakeline.core.definition import Phase, Pipeline
 from brakeline.core.states import Outcome
 from brakeline.core.verdicts import Deferred, Failed, Retried, Verdict
+from brakeline.ledger import queries
 from brakeline.ledger.rows import JobRow
 from brakeline.tasks import compat
 from brakeline.tasks.worker import output_pipes, process_tree
@@ -103,7 +104,7 @@ class Executor:
         try:
             try:
                 self._in_phase = True
-                return execution.run_phase(pipeline, phase, job, Context(job, self._slot))
+                return execution.run_phase(pipeline, phase, job, Context(job, self._slot, queries))
             except BaseException as error:
                 return execution.classify(error, phase, job.phase_retries)
             finally:

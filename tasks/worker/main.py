@@ -27,7 +27,7 @@ from celery.worker import state
 from brakeline import logs, settings, submission
 from brakeline.core import registry
 from brakeline.errors import BrakelineError, InvalidInput, LedgerUnavailable
-from brakeline.ledger import database, worker_registry
+from brakeline.ledger import database, schedules, worker_registry
 from brakeline.tasks import base, compat
 from brakeline.tasks.brokers import redis_access
 from brakeline.tasks.supervision import sidecar
@@ -126,8 +126,10 @@ class Worker(worker.Worker):
         policies = [submission.policy_of(name) for name in me.serves]  # refuses an unknown `on_end` now
         if not me.temporary:
             worker_registry.record_pipelines(policies)
+            schedules.announce(self.worker_state.pipelines.values())
         self._wait_for_disk()
         worker_registry.heartbeat(me, settings.settings().lease_seconds)
+        schedules.synchronize()
         database.disconnect()  # the main process needs the ledger no more
         gc.freeze()  # Celery collects before each fork, which then need not visit all that was imported
         self._sidecar = sidecar.Sidecar(self.worker_state, self._shutdown_seconds)

@@ -16,6 +16,7 @@ from brakeline.core.messages import broker_queue_for
 from brakeline.errors import InvalidInput
 from brakeline.ledger import worker_registry
 from brakeline.ledger.outbox import Route
+from brakeline.ledger.schedules import version_of
 from brakeline.settings import settings
 from brakeline.tasks.worker import process_tree
 from brakeline.tasks.worker.disk_check import DiskCheck
@@ -77,6 +78,7 @@ def describe(
             {broker_queue_for(each.queue, temporary_id, at) for each in pipelines.values() for at in machines}
         ),
         abilities={} if temporary_id else {name: probe() for name, probe in probes.items()},
+        schedules={} if temporary_id else {name: version_of(each) for name, each in pipelines.items()},
     )
 
 
@@ -86,7 +88,7 @@ class WorkerState:
         self.main_pid = os.getpid()
         self.pipelines = {name: each for name, each in registry.everything().items() if name in worker.serves}
         self.routes = {
-            name: Route(each.queue, each.limit, each.outage is not None)
+            name: Route(each.queue, each.limits, each.outage is not None)
             for name, each in self.pipelines.items()
         }
         self.folder = settings().home / "workers" / self.worker.id

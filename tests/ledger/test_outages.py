@@ -23,7 +23,9 @@ OK = verdicts.Finished("null", None)
 
 def claim(job_id):
     job, token = queries.state(job_id), secrets.token_hex()
-    request = claims.Request(job.id, job.version, job.pipeline, job.phase, "w", token, 60, None, True)
+    request = claims.Request(
+        job.id, job.version, job.pipeline, job.phase, "w", token, 60, has_outage_brake=True
+    )
     return claims.claim(request) and verdicts.Lease(job.id, job.root_id, token, OUTAGE)
 
 

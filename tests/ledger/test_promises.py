@@ -48,7 +48,7 @@ class Walk:
         with transaction() as tx:
             for table in reversed(metadata.sorted_tables):
                 tx.execute(delete(table))
-        self.outbox = outbox.Outbox(WORKER, {"p": outbox.Route("p", None)})
+        self.outbox = outbox.Outbox(WORKER, {"p": outbox.Route("p")})
         self.messages, self.runs, self.submitted = [], [], set()
         # Kept apart from the ledger: each job's runs, and each phase's recorded results.
         self.ran, self.recorded, self.attempts = Counter(), Counter(), {}

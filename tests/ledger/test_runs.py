@@ -7,6 +7,7 @@ import pytest
 from sqlalchemy import text, update
 
 from brakeline.core import ids
+from brakeline.core.limits import Limits
 from brakeline.core.states import Outcome
 from brakeline.core.verdicts import Child, Deferred, Failed, FannedOut, Finished
 from brakeline.ledger import (
@@ -127,7 +128,7 @@ def test_nothing_under_a_follow_up_has_one_of_its_own(ledger):
 
 def test_under_a_limit_a_higher_priority_is_published_past_those_on_their_way(ledger):
     worker = worker_registry.Worker("w", "w", "m", False, 1, {"p": ["first"]}, [])
-    limited = outbox.Outbox(worker, {"p": outbox.Route("p", limit=1)})
+    limited = outbox.Outbox(worker, {"p": outbox.Route("p", Limits(1))})
     for name in ("low", "later"):
         submit(name)
     assert [[message.job_id for message in limited.take()] for _ in range(2)] == [["low"], []]

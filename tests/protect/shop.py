@@ -71,6 +71,8 @@ def build(conf, protect):
         "guarded": {"acks_late": True, "brakes": {"outage": brakeline.Outage(after=2, probe_every=0.3)}},
         "fragile": {"brakes": {"outage": brakeline.Outage(after=2, probe_every=0.3)}},
         "breeder": {"brakes": {"max_generations": 3}},
+        "rated": {"brakes": {"rate": "3/s"}},
+        "ordered": {"brakes": {"partition_limit": 1, "partition": lambda key, **_: key[0]}},
         "left_out": {},
     }
     for name, options in kinds.items():

@@ -12,7 +12,7 @@ from brakeline.cli import text
 from brakeline.cli.text import AsJson
 from brakeline.core.policy import TASK_PHASE
 
-jobs = typer.Typer(help="List, inspect, cancel, retry and rerun jobs.", no_args_is_help=True)
+jobs = typer.Typer(help="List, inspect, signal, cancel, retry and rerun jobs.", no_args_is_help=True)
 
 JobId = Annotated[str, typer.Argument(metavar="ID", help="The job's id, or any of its attempts'.")]
 JobIds = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Or give a group or a filter.")]
@@ -72,6 +72,19 @@ def show(job_id: JobId, as_json: AsJson = False) -> None:
         text.show_json(job.to_dict())
     else:
         text.show(*story(job))
+
+
+@jobs.command()
+def signal(
+    job_id: JobId,
+    name: str,
+    data: Annotated[str, typer.Argument(metavar="[JSON]", help="What `ctx.wait_for` returns.")] = "null",
+    as_json: AsJson = False,
+) -> None:
+    """Send a live job a signal. A repeat changes nothing."""
+    from brakeline.core import serialization
+
+    _report(brakeline.get(job_id).signal(name, serialization.from_json(data, "the signal's data")), as_json)
 
 
 @jobs.command()

@@ -44,7 +44,7 @@ def worker(
 
 
 def beat() -> None:
-    """Send the periodic ticks. A second beat does no harm."""
+    """Drive the schedules, and send the periodic ticks. A second beat does no harm."""
     from brakeline.tasks.celery_app import app
 
     app().log.setup()

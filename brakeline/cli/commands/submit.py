@@ -55,6 +55,10 @@ def submit(
     supersede: Annotated[
         str | None, typer.Option(metavar="KEY", help="Cancel live jobs with this key.")
     ] = None,
+    partition: Annotated[str | None, typer.Option(help="Such as a tenant. Partitions take turns.")] = None,
+    start_within: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Expire unless it has started by then.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole job.")] = False,
 ) -> None:
     """Submit a job and print its id."""
@@ -66,6 +70,7 @@ def submit(
 
     start = waiting.run_to_end if wait else submitting.submit
     options: dict[str, Any] = {"priority": priority, "run_at": _start_time(run_at), "supersede": supersede}
+    options |= {"partition": partition, "start_within": start_within}
     job = start(pipeline, _payload(payload), job_id=job_id, **options)
     if as_json:
         show_json(job.to_dict())

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from brakeline.api import browsing, operations, stats
 from brakeline.api.jobs import Job, get
-from brakeline.core import registry
+from brakeline.core import registry, serialization
 from brakeline.core.states import Status
 from brakeline.errors import InvalidInput
 from brakeline.ledger.alerts import job_page
@@ -81,6 +81,7 @@ def one_job(request: Request, job_id: str) -> Response:
         successors=browsing.successors(job, _CHILDREN),
         payload=payload,
         result=result,
+        results=browsing.result_previews(job, _PREVIEW_CHARACTERS),
     )
 
 
@@ -111,6 +112,17 @@ def act_on_jobs(
     more = f", and {len(refusals) - 1} more" * (len(refusals) > 1)
     note = f"{verb} {len(done)} of {len(job)} jobs." + (f" Refused: {refusals[0]}{more}." if refusals else "")
     return rendering.go(back, note, bool(refusals))
+
+
+@router.post("/signals")
+def signal_job(
+    job: Annotated[str, Form()], name: Annotated[str, Form()], data: Annotated[str, Form()] = "null"
+) -> Response:
+    try:
+        get(job).signal(name, serialization.from_json(data.strip() or "null", "the signal's data"))
+    except InvalidInput as refusal:
+        return rendering.go(job_page(job), str(refusal), bad=True)
+    return rendering.go(job_page(job), f"Sent the signal {name}.")
 
 
 @router.get("/pipelines")

@@ -1,0 +1,83 @@
+"""Counts what limits and rates bound. The claim is the gate, and the dispatcher only spares it refusals."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, ScalarSelect, delete, func, insert, literal_column, select
+
+from brakeline.core.limits import Limits, Rate
+from brakeline.ledger.database import NOW, Transaction, reading, transaction
+from brakeline.ledger.tables import jobs, starts
+
+_OTHER = jobs.alias("other")
+
+
+def running(pipeline: str, partition: Any = None) -> ScalarSelect[int]:
+    count = select(func.count()).where(_OTHER.c.pipeline == pipeline, _OTHER.c.lease.is_not(None))
+    count = count if partition is None else count.where(_OTHER.c.partition == partition)
+    return count.correlate_except(_OTHER).scalar_subquery()
+
+
+def starts_left(pipeline: str, partition: Any, rate: Rate) -> ColumnElement[int]:
+    recent = (starts.c.pipeline == pipeline, starts.c.partition == partition, starts.c.until > NOW)
+    return rate.starts - select(func.count()).where(*recent).correlate_except(starts).scalar_subquery()
+
+
+def first_in_line(pipeline: str, partition: Any) -> ScalarSelect[str]:
+    """The id of the job that holds a partition under a limit of 1, from its submission to its end."""
+    line = select(_OTHER.c.id).where(
+        *(_OTHER.c.pipeline == pipeline, _OTHER.c.partition == partition),
+        *(_OTHER.c.partition != literal_column("''"), _OTHER.c.ended_at.is_(None)),
+    )
+    ordered = line.order_by(_OTHER.c.turn, _OTHER.c.position, _OTHER.c.id)
+    return ordered.limit(1).correlate_except(_OTHER).scalar_subquery()
+
+
+def room(pipeline: str, limits: Limits, partition: Any = None) -> dict[str, ColumnElement[int]]:
+    """How many more may start under each option that is set: in the pipeline, or in that partition."""
+    found = {}
+    limit, rate = (
+        (limits.limit, limits.rate) if partition is None else (limits.partition_limit, limits.partition_rate)
+    )
+    if limit:
+        found["limit"] = limit - running(pipeline, partition)
+    if rate:
+        found["rate"] = starts_left(pipeline, "" if partition is None else partition, rate)
+    return found
+
+
+def holding(tx: Transaction, job_id: str, pipeline: str, partition: str, limits: Limits) -> str | None:
+    """The option that keeps this job from starting now, if one does."""
+    closed = {name: left <= 0 for name, left in room(pipeline, limits).items()}
+    if partition:
+        closed |= {f"partition_{name}": left <= 0 for name, left in room(pipeline, limits, partition).items()}
+    if partition and limits.partition_limit == 1:
+        closed["partition_limit"] |= first_in_line(pipeline, partition) != job_id
+    found = tx.execute(select(*closed.values())).one() if closed else ()
+    return next((name for name, holds in zip(closed, found, strict=True) if holds), None)
+
+
+def admits(tx: Transaction, job_id: str, pipeline: str, limits: Limits) -> bool:
+    partition = ""
+    if limits.partition_limit or limits.partition_rate:
+        partition = tx.execute(select(jobs.c.partition).where(jobs.c.id == job_id)).scalar() or ""
+    # Without the lock, two claims would each count before the other committed.
+    if limits.limit or limits.rate:
+        tx.lock(f"limit:{pipeline}")
+    elif partition:
+        tx.lock(f"limit:{pipeline}:{partition}")
+    return holding(tx, job_id, pipeline, partition, limits) is None
+
+
+def note_start(tx: Transaction, pipeline: str, partition: str, lease: str, limits: Limits) -> None:
+    for key, rate in ({partition: limits.partition_rate} | {"": limits.rate}).items():
+        if rate:
+            counted = {"pipeline": pipeline, "partition": key, "lease": lease, "until": NOW + rate.seconds}
+            tx.execute(insert(starts).values(counted))
+
+
+def forget_old_starts() -> None:
+    with reading() as tx:
+        if tx.execute(select(starts.c.until).where(starts.c.until <= NOW).limit(1)).first() is None:
+            return
+    with transaction() as tx:
+        tx.execute(delete(starts).where(starts.c.until <= NOW))

@@ -22,6 +22,8 @@ class Corpus(NamedTuple):
     folder: str
     suffix: str
     """Empty for every file."""
+    planted_in: str = ""
+    """The suffix of the files that hold planted copies, if it is another."""
 
 
 CORPORA = {
@@ -41,13 +43,16 @@ CORPORA = {
     "rustls": Corpus("deb", "librust-rustls-dev", "", ".rs"),
     "brotli": Corpus("sdist", "brotli==1.1.0", "c/", ".c"),
     "react-native-windows": Corpus("npm", "react-native-windows@0.57.2", "", ".cs"),
-    "puppet": Corpus("deb", "puppet-agent", "", ".rb"),
+    "rubocop": Corpus("deb", "rubocop", "", ".rb"),
     "composer": Corpus("debian", "composer", "src/", ".php"),
     "react-native-kotlin": Corpus("npm", "react-native@0.81.0", "ReactAndroid/", ".kt"),
     "expo-updates": Corpus("npm", "expo-updates@0.26.10", "ios/", ".swift"),
     "scala": Corpus("debian", "scala", "src/compiler/", ".scala"),
     "dracut": Corpus("deb", "dracut-core", "", ".sh"),
-    "element-ui": Corpus("npm", "element-ui@2.15.14", "packages/", ".vue"),
+    "vue": Corpus("npm", "mongodb@6.12.0", "src/", ".ts", ".vue"),
+    "svelte": Corpus("npm", "mongoose@8.9.2", "lib/", ".js", ".svelte"),
+    "astro": Corpus("npm", "mongodb@6.12.0", "src/", ".ts", ".astro"),
+    "notebook": Corpus("wheel", "scikit-learn==1.6.0", "", ".py", ".ipynb"),
 }
 PROJECTS = {
     "scrapy": Corpus("sdist", "scrapy==2.12.0", "", ""),

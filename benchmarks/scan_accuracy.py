@@ -1,7 +1,8 @@
-"""Recall on planted copies, beside jscpd; and a sample of untouched groups to label for precision.
+"""Recall on planted copies, beside jscpd; and groups to label: a random sample, or each top 20.
 
 python -m benchmarks.scan_accuracy recall [CORPUS...]
 python -m benchmarks.scan_accuracy sample [CORPUS...]
+python -m benchmarks.scan_accuracy top [PROJECT...]
 """
 
 import argparse
@@ -9,6 +10,7 @@ import json
 import os
 import random
 import subprocess
+import sys
 import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -89,8 +91,9 @@ def recall(names: list[str], each: int, seed: int) -> None:
     totals: list[Counter[str]] = [Counter(), Counter(), Counter()]
     for name in names:
         with tempfile.TemporaryDirectory() as scratch:
-            root = corpora.copy(corpora.CORPORA[name], Path(scratch, name))
-            plants = plant(root, corpora.CORPORA[name].suffix, each, seed)
+            corpus = corpora.CORPORA[name]
+            root = corpora.copy(corpus, Path(scratch, name))
+            plants = plant(root, corpus.suffix, each, seed, corpus.planted_in)
             lists = [plants, missed(plants, our_groups(scan(root))), missed(plants, peer_groups(root))]
         counts = [Counter(planted.edit for planted in some) for some in lists]
         totals = [total + count for total, count in zip(totals, counts, strict=True)]
@@ -118,11 +121,34 @@ def sample(names: list[str], size: int, seed: int) -> None:
                     print("\n".join(lines[member["start_line"] - 1 : member["end_line"]]))
 
 
+def top(names: list[str], size: int, _: int) -> None:
+    """Each project's first groups, with up to four copies each and nothing of the scan's opinion of them."""
+    for name in names:
+        with tempfile.TemporaryDirectory() as scratch:
+            root = corpora.copy(corpora.PROJECTS[name], Path(scratch, name))
+            report = scan(root)
+            risky = sum(group["suggestion"]["risk"] == "high" for group in report["groups"])
+            print(name, report["summary"], f"high risk: {risky}", file=sys.stderr)
+            for rank, group in enumerate(report["groups"][:size], 1):
+                print(f"=== {name} {rank} {group['id']}, {group['copies']} copies")
+                for number, member in enumerate(group["members"][:12]):
+                    print(f"--- {member['path']}:{member['start_line']}-{member['end_line']}")
+                    lines = (root / member["path"]).read_text().split("\n")
+                    if number < 4:
+                        print("\n".join(lines[member["start_line"] - 1 : member["end_line"]]))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("measure", choices=["recall", "sample"])
-    parser.add_argument("corpora", nargs="*", default=HELD_OUT, help=", ".join(corpora.CORPORA))
-    parser.add_argument("--count", type=int, default=100, help="copies of each kind, or groups in the sample")
+    measures = {
+        "recall": (recall, HELD_OUT, 100),
+        "sample": (sample, HELD_OUT, 100),
+        "top": (top, list(corpora.PROJECTS), 20),
+    }
+    parser.add_argument("measure", choices=measures)
+    parser.add_argument("corpora", nargs="*", help=", ".join([*corpora.CORPORA, *corpora.PROJECTS]))
+    parser.add_argument("--count", type=int, help="copies of each kind, or groups to label")
     parser.add_argument("--seed", type=int, default=1)
     given = parser.parse_args()
-    (recall if given.measure == "recall" else sample)(given.corpora, given.count, given.seed)
+    measure, usual, count = measures[given.measure]
+    measure(given.corpora or usual, given.count or count, given.seed)

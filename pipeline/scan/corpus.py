@@ -34,6 +34,7 @@ class Corpus:
         self.files = files
         self.lines = [part.lines for part in parts]
         self._unopened = [bytes(part.details) for part in parts]
+        self._cells = [bytes(part.cells) for part in parts]
         self._details: dict[int, fingerprint.Details] = {}
         self.signs = b"".join(part.signs for part in parts)
         self.words = np.frombuffer(b"".join(part.words for part in parts), "<u4")
@@ -50,6 +51,10 @@ class Corpus:
         self.first_signs = np.frombuffer(self.signs, np.uint8)[self.token_starts[:-1]]
         self.tokens_before = self.token_starts - offsets((self.first_signs == END).astype(np.int64))
         """Like `token_starts`, but counting only tokens that are written in the file."""
+
+        self.declares = statements["declares"].copy()
+        self.code_before = offsets(np.diff(self.tokens_before) * ~self.declares)
+        """Like `tokens_before`, without the statements that only declare."""
 
         said = np.array([-1 if file.test is None else file.test for file in files], np.int8)[self.file_of]
         self.tests = np.where(said < 0, statements["test"], said > 0)
@@ -100,6 +105,15 @@ class Corpus:
     def tokens(self, span: Span) -> int:
         return self._written[span.end] - self._written[span.start]
 
+    def code(self, span: Span) -> int:
+        """How many of its tokens are outside declarations."""
+        return self.code_before.item(span.end) - self.code_before.item(span.start)
+
+    def cell(self, span: Span) -> int:
+        """Which of its notebook's cells holds it, counting from 1. In any other file, 0."""
+        starts = np.frombuffer(self._cells[self._file[span.start]], "<u4")
+        return int(starts.searchsorted(self._first_line[span.start], "right")) if len(starts) else 0
+
     def token_range(self, span: Span) -> slice:
         return slice(self.token_start[span.start], self.token_start[span.end])
 
@@ -130,12 +144,18 @@ class Corpus:
     def token_line(self, span: Span, token: int) -> int:
         return self.details(span).line_of(token - self._file_tokens[self._file[span.start]])
 
+    def function_around(self, span: Span) -> int:
+        """The innermost function that holds all of the span, or -1."""
+        function: int = self.function_of.item(span.start)
+        while function >= 0 and self.function_ends.item(function) < span.end:
+            function = self.function_parents.item(function)
+        return function
+
     def function_name(self, span: Span) -> str | None:
         """The name of the innermost named function that holds all of the span."""
-        function = self.function_of.item(span.start)
+        function = self.function_around(span)
         while function >= 0:
-            name = self.function_names.item(function)
-            if name and self.function_ends.item(function) >= span.end:
+            if name := self.function_names.item(function):
                 return self.spelling(span, name)
             function = self.function_parents.item(function)
         return None

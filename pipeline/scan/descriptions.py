@@ -45,7 +45,9 @@ def _key(corpus: Corpus, copies: Copies, listed: int) -> str:
     places = []
     for span in copies.spans:
         file, first = corpus.file(span), corpus.file_starts.item(corpus.file_of.item(span.start))
-        places.append((file.repo, file.path, cache.key(file), span.start - first, span.end - first))
+        places.append(
+            (file.repo, file.path, file.test, cache.key(file), span.start - first, span.end - first)
+        )
     return _digest(copies.kind, listed, places)
 
 

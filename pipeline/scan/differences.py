@@ -2,18 +2,16 @@
 
 import re
 from collections import Counter
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from rapidfuzz.distance import Indel, Levenshtein
+from rapidfuzz.distance import Indel, Levenshtein, Prefix
 
 from brakeline.pipeline.scan.corpus import Corpus, Span
+from brakeline.pipeline.scan.languages import BY_NAME
 from brakeline.pipeline.scan.tokens import CALLED, END, LITERAL, MEMBER, VARIABLE, word
-
-KINDS = ("negation", "operator", "call", "variable", "constant", "name", "statement")
-"""From the most to the least likely to be a fix that reached one copy only."""
 
 _NEGATIONS = frozenset(word(text) for text in (b"not", b"!", b"is not", b"not in", b"unless"))
 _OPERATORS = frozenset(
@@ -25,6 +23,9 @@ _DECLARING = frozenset(map(word, b"class struct interface enum trait module type
 _SAME_STATEMENT = 0.6
 _LOOK_AHEAD = 6
 _SHOWN_TOKENS = 24
+_SHOWN_CHARACTERS = 80
+_SHORT_STATEMENT = 60
+_CONTEXT = 3
 _LOOSE = re.compile(r" (?:(?=[.,;:)\]])|(?<=[.(\[] )|(?<=[\w)\]] )(?=[(\[]))")
 
 
@@ -34,6 +35,8 @@ class Difference(NamedTuple):
     kind: str
     left: range
     right: range
+    within: tuple[range, range] | None = None
+    """The two statements, if it is a part of one that was rewritten."""
 
 
 class Comparison(NamedTuple):
@@ -63,13 +66,44 @@ def compare(corpus: Corpus, left: Span, right: Span) -> Comparison:
 def spell(corpus: Corpus, span: Span, tokens: range) -> str:
     """The tokens as text, in a plain layout."""
     if len(tokens) == 1:
-        return corpus.spelling(span, corpus.words.item(tokens.start))
+        return _cut(corpus.spelling(span, corpus.words.item(tokens.start)))
     spellings = corpus.details(span).spellings
     words = corpus.words[tokens.start : tokens.stop][:_SHOWN_TOKENS].tolist()
-    texts = filter(None, [spellings[each].decode(errors="ignore") for each in words])
+    texts = filter(None, [_cut(spellings[each].decode(errors="ignore")) for each in words])
     # Spaces inside a string are not layout.
     joined = _LOOSE.sub("", " ".join([text.replace(" ", "\0") for text in texts]))
     return joined.replace("\0", " ") + (" …" if len(tokens) > _SHOWN_TOKENS else "")
+
+
+def contrast(corpus: Corpus, left: Span, right: Span, difference: Difference) -> tuple[str, str]:
+    """Both sides as text. However long the statement or the string, what differs comes near the start."""
+    sides = [(left, difference.left), (right, difference.right)]
+    if difference.within:
+        ours, theirs = map(partial(spell, corpus), (left, right), difference.within)
+        if max(len(ours), len(theirs)) > _SHORT_STATEMENT or max(map(len, difference.within)) > _SHOWN_TOKENS:
+            ours, theirs = (
+                _in_context(corpus, *side, whole)
+                for side, whole in zip(sides, difference.within, strict=True)
+            )
+    elif len(difference.left) == len(difference.right) == 1:
+        texts = [corpus.spelling(span, corpus.words.item(tokens.start)) for span, tokens in sides]
+        same = Prefix.similarity(*texts)
+        ours, theirs = (_cut(f"…{text[same - 20 :]}" if same > 40 else text) for text in texts)
+    else:
+        ours, theirs = (spell(corpus, *side) for side in sides)
+    if not ours and not theirs:
+        return ("(end of block)", "") if difference.left else ("", "(end of block)")
+    return ours, theirs
+
+
+def _in_context(corpus: Corpus, span: Span, tokens: range, whole: range) -> str:
+    start, stop = max(whole.start, tokens.start - _CONTEXT), min(whole.stop, tokens.stop + _CONTEXT)
+    text = spell(corpus, span, range(start, stop)).removesuffix(" …")
+    return "… " * (start > whole.start) + text + " …" * (min(stop, start + _SHOWN_TOKENS) < whole.stop)
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
 
 
 class _Comparer:
@@ -117,6 +151,7 @@ class _Comparer:
                 taken.add(b)
         # A function that calls itself, or a callback that it was given, calls the same thing in both.
         variables = set(corpus.words[left : left + size][signs == VARIABLE].tolist())
+        variables -= self._methods()
         self.found = [
             found
             for found in self.found
@@ -131,6 +166,19 @@ class _Comparer:
             if signs[at] == VARIABLE or corpus.words.item(left + at) in variables
         ]
         return len(odd)
+
+    def _methods(self) -> set[int]:
+        """The names of methods in the copy, where a call of such a name goes to something else."""
+        corpus, names = self._corpus, set()
+        header = BY_NAME[corpus.file(self._first).language].method
+        for function in range(*corpus.function_starts.searchsorted(self._first)) if header else ():
+            start = corpus.function_starts.item(function)
+            tokens = _range(corpus.token_range(Span(start, start + 1)))
+            if tokens[_SHOWN_TOKENS:] and corpus.signs[tokens.start] == ord("("):
+                continue  # an arrow function, whose arrow is too far off to be spelled
+            if re.search(header, spell(corpus, self._first, tokens)):
+                names.add(corpus.function_names.item(function))
+        return names
 
     def _means_something_elsewhere(self, name: int) -> bool:
         """A capital marks a constant or a type. Unless the copy declares it, swapping it is no renaming."""
@@ -147,6 +195,7 @@ class _Comparer:
 
     def _edited(self, ours: slice, theirs: slice) -> None:
         signs, words = self._corpus.signs, self._corpus.words
+        within, last = (_range(ours), _range(theirs)), None
         for tag, a, a_end, b, b_end in Levenshtein.opcodes(signs[ours], signs[theirs]).as_list():
             a, a_end, b, b_end = a + ours.start, a_end + ours.start, b + theirs.start, b_end + theirs.start
             if tag == "equal":
@@ -157,8 +206,14 @@ class _Comparer:
             kind = self._kind(range(a, a_end), range(b, b_end))
             if kind != "statement":
                 self.found.append(Difference(kind, range(a, a_end), range(b, b_end)))
-            elif (whole := Difference(kind, _range(ours), _range(theirs))) not in self.found[-4:]:
-                self.found.append(whole)
+            elif last is not None and a - self.found[last].left.stop <= 2 * _CONTEXT:
+                _, left, right, _ = self.found[last]
+                self.found[last] = Difference(
+                    kind, range(left.start, a_end), range(right.start, b_end), within
+                )
+            else:
+                last = len(self.found)
+                self.found.append(Difference(kind, range(a, a_end), range(b, b_end), within))
 
     def _statements(self, left: Span, right: Span) -> None:
         ours, theirs = _range(self._corpus.token_range(left)), _range(self._corpus.token_range(right))

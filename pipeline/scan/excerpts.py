@@ -9,8 +9,9 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from brakeline.pipeline.scan import limits, source
+from brakeline.pipeline.scan import embedded, limits, source
 from brakeline.pipeline.scan.inventory import File, shown
+from brakeline.pipeline.scan.languages import BY_NAME
 from brakeline.pipeline.scan.plan import UNREACHABLE, Plan
 
 Json = dict[str, Any]
@@ -29,7 +30,7 @@ def add_code(plan: Plan, report: Json) -> None:
     quoted = _quoted(plan, report)
     for file, content in _within_reach(plan, sorted(quoted)):
         if content is not None:
-            lines = source.decode(content).split("\n")
+            lines = embedded.code_in(source.decode(content), BY_NAME[file.language]).text.split("\n")
             for member in quoted[file]:
                 excerpt = lines[member["start_line"] - 1 : member["end_line"]][: limits.EXCERPT_LINES]
                 member["code"] = "\n".join(map(_cut, excerpt))
@@ -48,7 +49,7 @@ def _within_reach(plan: Plan, files: list[File]) -> Iterator[tuple[File, bytes |
 
 
 def _quoted(plan: Plan, report: Json) -> dict[File, list[Json]]:
-    """A few members of each group, highest impact first, until there is likely no more room."""
+    """A few members of each group, best first, until there is likely no more room."""
     files = {(shown(plan.sources[file.repo].repository.name), shown(file.path)): file for file in plan.files}
     quoted = defaultdict(list)
     lines_left = limits.EXCERPT_BYTES // _USUAL_LINE_BYTES

@@ -11,18 +11,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from brakeline.pipeline.scan import source, syntax
-from brakeline.pipeline.scan.arrays import Hashes, RangeHasher, mix, ranges, run_starts
+from brakeline.pipeline.scan import embedded, source, syntax
+from brakeline.pipeline.scan.arrays import Hashes, RangeHasher, mix, offsets, ranges, run_starts
 from brakeline.pipeline.scan.languages import BY_NAME, Language
 from brakeline.pipeline.scan.tokens import BARRIER, END, Tokens, flatten, tokenize
 
-FORMAT = 5
+FORMAT = 7
 """Raise it with any change to what a fingerprint holds, or cached ones will be read as if they were new."""
 
 SKETCH = 24
 """How many of a function's n-grams stand for it when near copies are sought."""
 _GRAM = 6
-_SPELLING_BYTES = 80
+_SHORT_SPELLING, _LONG_SPELLING = 80, 4096
 
 STATEMENT = np.dtype(
     [
@@ -33,6 +33,7 @@ STATEMENT = np.dtype(
         ("last_line", "<u4"),
         ("function", "<i4"),
         ("test", "?"),
+        ("declares", "?"),
     ]
 )
 """`shape` ignores variables' names and literals' values. `function` is the innermost around it, or -1."""
@@ -41,7 +42,7 @@ FUNCTION = np.dtype(
 )
 """`start` and `end` count statements. The sketch is padded with zeros."""
 
-_HEADER = struct.Struct("<7I")
+_HEADER = struct.Struct("<8I")
 _COUNTS = struct.Struct("<2I")
 
 
@@ -55,6 +56,7 @@ class Sections(NamedTuple):
     words: memoryview
     signs: memoryview
     details: memoryview
+    cells: memoryview
 
 
 class Details(NamedTuple):
@@ -81,25 +83,27 @@ def version(language_name: str) -> str:
 def fingerprints(contents: Sequence[bytes], language: Language) -> list[bytes]:
     """One for each content. Making several together is quicker, and changes none of them."""
     made: dict[int, bytes] = {}
-    readable: dict[int, syntax.Flat] = {}
+    readable: dict[int, tuple[embedded.Code, syntax.Flat]] = {}
     for number, content in enumerate(contents):
-        text = source.decode(content)
-        if reason := source.why_not_source(text):
-            made[number] = skipped(reason)
-            continue
         try:
-            readable[number] = flatten(text.encode(), language)
+            readable[number] = _read(content, language)
         except syntax.Unreadable as error:
             made[number] = skipped(str(error))
-    each_file = _split(tokenize(list(readable.values()), language))
-    for (number, flat), parts in zip(readable.items(), each_file, strict=True):
-        lines = flat.source.count(b"\n") + (flat.source[-1:] not in (b"", b"\n"))
-        made[number] = _pack(lines, b"", *parts)
+    each_file = _split(tokenize([flat for _, flat in readable.values()], language))
+    for (number, (code, _)), parts in zip(readable.items(), each_file, strict=True):
+        made[number] = _pack(code.lines, b"", *parts, np.array(code.cells, "<u4").tobytes())
     return [made[number] for number in range(len(contents))]
 
 
+def _read(content: bytes, language: Language) -> tuple[embedded.Code, syntax.Flat]:
+    code = embedded.code_in(source.decode(content), language)
+    if reason := source.why_not_source(code.text):
+        raise syntax.Unreadable(reason)
+    return code, flatten(code.text.encode(), language)._replace(hidden=code.seams)
+
+
 def skipped(reason: str) -> bytes:
-    return _pack(0, reason.encode(), b"", b"", b"", b"", b"")
+    return _pack(0, reason.encode(errors="replace"), *[b""] * 6)
 
 
 def sections(packed: bytes) -> Sections:
@@ -163,13 +167,18 @@ def _split(tokens: Tokens) -> Iterator[list[bytes]]:
             words[own_tokens],
             tokens.signs[own_tokens],
         )
-        yield [*(array.tobytes() for array in own), _details(lines[before[3] : after[3]], spellings)]
+        yield [
+            *(array.tobytes() for array in own),
+            _details(lines[before[3] : after[3]], spellings, words[own_tokens]),
+        ]
 
 
-def _details(lines: NDArray[np.uint32], spellings: dict[int, bytes]) -> bytes:
+def _details(lines: NDArray[np.uint32], spellings: dict[int, bytes], used: NDArray[np.uint32]) -> bytes:
+    # Most long texts are docstrings, which are not tokens.
+    long = [word for word, text in spellings.items() if len(text) > _SHORT_SPELLING]
+    unused = set(long).difference(used.tolist() if long else ())
     texts = [
-        text if len(text) <= _SPELLING_BYTES else text[:_SPELLING_BYTES] + "…".encode()
-        for text in spellings.values()
+        text[: _SHORT_SPELLING if word in unused else _LONG_SPELLING] for word, text in spellings.items()
     ]
     words = struct.pack(f"<{len(spellings)}I", *spellings)
     return b"".join([_COUNTS.pack(len(lines), len(spellings)), lines.tobytes(), words, b"\0".join(texts)])
@@ -182,6 +191,10 @@ def _statements(tokens: Tokens, shapes: Hashes) -> NDArray[np.void]:
     statements["text"] = RangeHasher(tokens.words.astype(np.uint64))(starts, ends)
     statements["length"] = ends - starts
     statements["test"] = tokens.tests[starts]
+    declares = 2 * np.diff(offsets(tokens.declares.astype(np.int64))[tokens.statements]) > ends - starts
+    # The brace that closes a list of declarations is one too.
+    declares[1:] |= declares[:-1] & (tokens.signs[starts] == ord("}"))[1:] & (ends - starts <= 2)[1:]
+    statements["declares"] = declares
     closing = tokens.signs[starts] == END
     statements["first_line"] = np.where(closing, tokens.last_lines[starts], tokens.first_lines[starts])
     statements["last_line"] = tokens.last_lines[ends - 1]

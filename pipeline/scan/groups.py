@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from brakeline.pipeline.scan import cores, limits
+from brakeline.pipeline.scan import cores, limits, ranking, risk
 from brakeline.pipeline.scan.corpus import Corpus, Span
-from brakeline.pipeline.scan.differences import KINDS, Difference, compare, spell
+from brakeline.pipeline.scan.differences import Comparison, Difference, compare, contrast
 from brakeline.pipeline.scan.inventory import shown
 from brakeline.pipeline.scan.matching import Copies
 from brakeline.pipeline.scan.suggestions import suggest
@@ -18,6 +18,20 @@ Json = dict[str, Any]
 Wanted = tuple[Copies, int]
 """A group, and how many of its members to list."""
 Describe = Callable[[list[Wanted]], list[Json]]
+
+_GRAVITY = (
+    "negation",
+    "operator",
+    "check",
+    "argument",
+    "call",
+    "number",
+    "variable",
+    "constant",
+    "name",
+    "statement",
+)
+"""From the most to the least likely to be a fix that reached one copy only."""
 
 
 def describe(
@@ -29,7 +43,7 @@ def describe(
     *,
     tests_apart: bool = True,
 ) -> list[Json]:
-    """The groups that fit in a report, by impact. `new` holds the places that a baseline lacks.
+    """The groups that fit in a report, best first. `new` holds the places that a baseline lacks.
 
     `through` may answer with descriptions that it has kept, which are never changed here.
     """
@@ -61,8 +75,8 @@ def describe(
         while group["id"] in ids:
             group["id"] = hashlib.sha256(group["id"].encode()).hexdigest()[:12]
         ids.add(group["id"])
-        groups.append(group if new is None else group | {"new": is_new(copies)})
-    return sorted(groups, key=lambda group: (tests_apart and group["test"], -group["impact"]))
+        groups.append((group if new is None else group | {"new": is_new(copies)}, copies.spans))
+    return ranking.ranked(corpus, groups, tests_apart=tests_apart)
 
 
 def duplicated_lines(corpus: Corpus, found: Sequence[Copies]) -> list[int]:
@@ -86,29 +100,29 @@ def _group(corpus: Corpus, repos: Sequence[str], copies: Copies, room: int) -> J
     first, spans = copies.spans[0], _in_order(copies)
     starts, ends = np.array(spans).T
     texts = corpus.text_of(starts, ends).tolist()
-    similarity, seen = 1.0, {texts[0]}
+    compared = {texts[0]: Comparison(1.0, [])}
     differences: list[tuple[int, Difference]] = []
+    variants: dict[Span, list[Difference]] = {}
     for number, span in enumerate(spans[:room]):
-        if texts[number] not in seen:
-            seen.add(texts[number])
-            comparison = compare(corpus, first, span)
-            similarity = min(similarity, comparison.similarity)
-            differences += [(number, difference) for difference in comparison.differences]
-    similarity = int(similarity * 1000) / 1000
+        if texts[number] not in compared:
+            compared[texts[number]] = compare(corpus, first, span)
+            variants[span] = compared[texts[number]].differences
+            differences += [(number, difference) for difference in variants[span]]
+    similarity = int(min(each.similarity for each in compared.values()) * 1000) / 1000
     members = [_member(corpus, span, repos) for span in spans]
-    listed, differing = _listed_differences(corpus, spans, differences)
     return {
         # It follows the code rather than its place, so it outlives a moved file or a shifted line.
-        "id": hashlib.sha256(repr(sorted(seen)).encode()).hexdigest()[:12],
+        "id": hashlib.sha256(repr(sorted(compared)).encode()).hexdigest()[:12],
         "kind": copies.kind,
         "similarity": similarity,
         "tokens": corpus.tokens(first),
         "impact": round(sum(map(corpus.tokens, spans[1:])) * similarity),
+        "benefit": ranking.benefit(corpus, spans, [compared[text] for text in texts[1:room]]),
         "language": corpus.file(first).language,
         "copies": len(spans),
-        "suggestion": suggest(members, similarity, differing),
+        "suggestion": suggest(members, similarity, *risk.assess(corpus, first, variants)),
         "members": members[:room],
-        "differences": listed,
+        "differences": _listed_differences(corpus, spans, differences),
         "difference_count": len(differences),
     }
 
@@ -121,48 +135,41 @@ def _member(corpus: Corpus, span: Span, repos: Sequence[str]) -> Json:
         "start_line": start,
         "end_line": end,
         "function": corpus.function_name(span),
-    }
+    } | ({"cell": cell} if (cell := corpus.cell(span)) else {})
 
 
 def _listed_differences(
     corpus: Corpus, spans: Sequence[Span], differences: list[tuple[int, Difference]]
-) -> tuple[list[Json], set[str]]:
-    """The gravest few, each change listed once, and the kinds of all of them."""
-    first, ranked, kinds = spans[0], [], set()
-    for number, difference in differences:
-        kind = difference.kind
-        if kind == "constant" and not (
-            _is_text(spell(corpus, first, difference.left))
-            and _is_text(spell(corpus, spans[number], difference.right))
-        ):
-            kinds.add("number")
-            ranked.append((KINDS.index("variable") - 0.5, number, difference))
-        else:
-            kinds.add(kind)
-            ranked.append((KINDS.index(kind), number, difference))
-    ranked.sort(key=lambda entry: entry[0])
+) -> list[Json]:
+    """The gravest few, each change listed once."""
+    first = spans[0]
     listed: dict[tuple[int, str, str], Json] = {}
-    for _, number, (kind, left, right) in ranked:
-        ours, theirs = spell(corpus, first, left), spell(corpus, spans[number], right)
-        if not ours and not theirs:
-            ours, theirs = ("(end of block)", "") if left else ("", "(end of block)")
+    for number, difference in sorted(
+        differences, key=lambda each: _GRAVITY.index(risk.nature(corpus, first, spans[each[0]], each[1]))
+    ):
+        ours, theirs = contrast(corpus, first, spans[number], difference)
         if (number, ours, theirs) not in listed:
+            line, end_line = _lines(corpus, spans[number], difference.right)
+            first_line, first_end_line = _lines(corpus, first, difference.left)
             listed[number, ours, theirs] = {
-                "kind": kind,
+                "kind": difference.kind,
                 "member": number,
-                "line": _line(corpus, spans[number], right),
+                "line": line,
+                "end_line": end_line,
                 "text": theirs,
-                "first_line": _line(corpus, first, left),
+                "first_line": first_line,
+                "first_end_line": first_end_line,
                 "first_text": ours,
             }
             if len(listed) == limits.LISTED_DIFFERENCES:
                 break
-    return list(listed.values()), kinds
+    return list(listed.values())
 
 
-def _is_text(constant: str) -> bool:
-    return not constant.lstrip("-.")[:1].isdigit() and not constant.isidentifier()
-
-
-def _line(corpus: Corpus, span: Span, tokens: range) -> int:
-    return corpus.token_line(span, min(tokens.start, corpus.token_start[span.end] - 1))
+def _lines(corpus: Corpus, span: Span, tokens: range) -> tuple[int, int]:
+    """An added argument takes its comma with it, which may be on another line."""
+    if tokens[1:] and corpus.signs[tokens.start] == ord(","):
+        tokens = tokens[1:]
+    last = corpus.token_start[span.end] - 1
+    edges = tokens.start, max(tokens.start, tokens.stop - 1)
+    return corpus.token_line(span, min(edges[0], last)), corpus.token_line(span, min(edges[1], last))

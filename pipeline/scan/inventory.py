@@ -5,15 +5,18 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from brakeline.errors import Refuse
-from brakeline.pipeline.repos.git.store import Store, layout, work_tree_paths
+from brakeline.pipeline.repos.git.store import Entry, Store, layout, work_tree_paths
 from brakeline.pipeline.scan import limits
 from brakeline.pipeline.scan.folders import folder_paths
-from brakeline.pipeline.scan.languages import BY_SUFFIX, UNREAD, suffix_of
+from brakeline.pipeline.scan.identify import HEAD_BYTES, language_of, needs_head
+from brakeline.pipeline.scan.languages import BY_NAME
 from brakeline.pipeline.scan.patterns import Patterns
 from brakeline.pipeline.scan.testcode import is_test_path
 
@@ -103,10 +106,12 @@ class Inventory:
     def add_commit(self, repo: int, store: Store, commit: str, rules: Rules | Sequence[str]) -> None:
         """`rules` may be just the excludes."""
         rules = rules if isinstance(rules, Rules) else Rules(Patterns(rules))
-        for path, kind, blob, size in sorted(store.tree(commit)):
+        entries = sorted(store.tree(commit))
+        heads = _heads(store, entries)
+        for path, kind, blob, size in entries:
             if kind == "submodule":
                 self.skipped.append((repo, path, "another repository"))
-            elif language := self._language(repo, path, rules):
+            elif language := self._language(repo, path, heads.get(path, b""), rules):
                 if kind == "link":
                     self.skipped.append((repo, path, "a symbolic link"))
                 elif self._fits(repo, path, size):
@@ -129,7 +134,7 @@ class Inventory:
             if stat.S_ISDIR(facts.st_mode):
                 readable = os.access(folder / path, os.R_OK | os.X_OK)
                 self.skipped.append((repo, path, "another repository" if readable else "unreadable"))
-            elif language := self._language(repo, path, rules):
+            elif language := self._language(repo, path, _head(folder, path, facts), rules):
                 if reason := self._why_not_read(path, facts):
                     self.skipped.append((repo, path, reason))
                 elif self._fits(repo, path, facts.st_size, len(wanted)):
@@ -144,17 +149,14 @@ class Inventory:
                     File(repo, path, language, content_id(content), len(content), rules.is_test(path))
                 )
 
-    def _language(self, repo: int, path: str, rules: Rules) -> str | None:
-        suffix = suffix_of(path)
-        if suffix not in BY_SUFFIX and suffix not in UNREAD:
-            return None
-        reason = rules.why_left_out(path)
-        if suffix in UNREAD:
-            self.unread += [] if reason else [(repo, path, UNREAD[suffix])]
-        elif reason:
-            self.skipped.append((repo, path, reason))
-        else:
-            return BY_SUFFIX[suffix].name
+    def _language(self, repo: int, path: str, head: bytes, rules: Rules) -> str | None:
+        """The language of a file that is to be read. Any other source file is noted."""
+        language = language_of(path, head)
+        reason = language and rules.why_left_out(path)
+        if language in BY_NAME:
+            self.skipped += [(repo, path, reason)] if reason else []
+            return None if reason else language
+        self.unread += [(repo, path, language)] if language and not reason else []
         return None
 
     def _why_not_read(self, path: str, facts: os.stat_result) -> str | None:
@@ -186,11 +188,31 @@ class TooLarge(Refuse):
     """The scan as a whole is past a limit, which is no one repository's failure."""
 
 
-def read_file(folder: Path, path: str) -> bytes:
+def _heads(store: Store, entries: Sequence[Entry]) -> dict[str, bytes]:
+    """The start of each file whose name does not give its language."""
+    wanted = [each for each in entries if each.kind == "file" and 0 < each.size <= limits.FILE_BYTES]
+    wanted = [each for each in wanted if needs_head(each.path)]
+    heads = {}
+    sizes = accumulate(each.size for each in wanted)
+    for _, batch in groupby(zip(wanted, sizes, strict=True), lambda pair: pair[1] // (32 * limits.MIB)):
+        some = [each for each, _ in batch]
+        for each, content in zip(some, store.blobs([each.blob for each in some]), strict=True):
+            heads[each.path] = content[:HEAD_BYTES]
+    return heads
+
+
+def _head(folder: Path, path: str, facts: os.stat_result) -> bytes:
+    with suppress(OSError):
+        if needs_head(path) and stat.S_ISREG(facts.st_mode) and facts.st_size <= limits.FILE_BYTES:
+            return read_file(folder, path, HEAD_BYTES)
+    return b""
+
+
+def read_file(folder: Path, path: str, most: int | None = None) -> bytes:
     """Never through a link, and never more than the limit, whatever the file became since it was listed."""
     descriptor = os.open(f"{folder}/{path}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
-        return os.read(descriptor, min(os.fstat(descriptor).st_size, limits.FILE_BYTES))
+        return os.read(descriptor, min(os.fstat(descriptor).st_size, most or limits.FILE_BYTES))
     finally:
         os.close(descriptor)
 

@@ -14,7 +14,7 @@ from brakeline.pipeline.scan.repeats import repeats
 from brakeline.pipeline.scan.tokens import END, word
 
 _CLOSING_SIGNS = frozenset([END, *b")]},;"])
-_END_KEYWORD = word(b"end")
+_CLOSING_WORDS = frozenset(map(word, (b"end", b"fi", b"done", b"esac", b";;")))
 _MORE_THAN_A_HEADER = 8
 
 
@@ -77,6 +77,7 @@ class _Search:
         corpus = self.corpus
         starts, ends = corpus.function_starts, corpus.function_ends
         large = corpus.tokens_before[ends] - corpus.tokens_before[starts] >= self.criteria.min_tokens
+        large &= 2 * (corpus.code_before[ends] - corpus.code_before[starts]) >= self.criteria.min_tokens
         unbroken = np.searchsorted(corpus.barriers, starts) == np.searchsorted(corpus.barriers, ends)
         numbers = np.flatnonzero(large & unbroken)
         starts, ends = starts[numbers], ends[numbers]
@@ -171,16 +172,32 @@ class _Search:
             if not closing and not self._worth_keeping(spans, inner.end - origin, end - origin):
                 end = inner.end
         # A row of one-line methods is as likely to match by chance as any other fragment.
-        functions = mostly and any(corpus.tokens(each) >= self.criteria.min_tokens for each in inside)
+        functions = mostly and any(self._large(each, functions=True) for each in inside)
         # A block's header, without any of the block, says nothing.
         while start < end and corpus.signs[corpus.token_starts.item(end) - 1] in b":{":
             end -= 1
             while start < end and self._opens_the_line_of(end - 1, end):
                 end -= 1
-        if corpus.tokens(Span(start, end)) < self.criteria.min_tokens:
+        if not functions:
+            start, end = self._without_declarations(start, end)
+        if not self._large(Span(start, end), functions):
             return None
         shift, size = start - origin, end - start
         return _Candidate([Span(span.start + shift, span.start + shift + size) for span in spans], functions)
+
+    def _without_declarations(self, start: int, end: int) -> tuple[int, int]:
+        """A fragment keeps the one header that leads into its code."""
+        declares = self.corpus.declares
+        while start < end and declares.item(end - 1):
+            end -= 1
+        while start + 1 < end and declares.item(start) and declares.item(start + 1):
+            start += 1
+        return start, end
+
+    def _large(self, span: Span, functions: bool) -> bool:
+        """Declarations do not count, except that a signature may make up half of what a function needs."""
+        least = self.criteria.min_tokens
+        return self.corpus.tokens(span) >= least and self.corpus.code(span) * (1 + functions) >= least
 
     def _opens_the_line_of(self, statement: int, other: int) -> bool:
         lines = self.corpus.first_lines
@@ -200,9 +217,9 @@ class _Search:
 
     def _closes(self, statement: int) -> bool:
         corpus = self.corpus
-        return (
-            corpus.first_signs.item(statement) in _CLOSING_SIGNS
-            or corpus.words.item(corpus.token_starts.item(statement)) == _END_KEYWORD
+        return corpus.first_signs.item(statement) in _CLOSING_SIGNS or (
+            corpus.words.item(corpus.token_starts.item(statement)) in _CLOSING_WORDS
+            and self.lengths.item(statement) == 1
         )
 
     def _unreported(self, candidate: _Candidate) -> list[list[Span]]:
@@ -212,7 +229,7 @@ class _Search:
         if candidate.judged:
             return [candidate.spans]
         spans = self._without_reported_edges(candidate.spans) if candidate.functions else candidate.spans
-        if not spans or self.corpus.tokens(spans[0]) < self.criteria.min_tokens:
+        if not spans or not self._large(spans[0], candidate.functions):
             return []
         families = noise.copies(self.corpus, spans, self.criteria.min_tokens, functions=candidate.functions)
         return [

@@ -23,6 +23,8 @@ _NEIGHBOURS = 4
 _SHARED_GRAMS = 4
 _LONGEST = 50_000
 _LEAST_AGREEMENT = 0.4
+_BODY_ALLOWANCE = 0.1
+"""How much less alike than the whole their bodies may be. A long signature alone makes no copy."""
 _TELLING = sign_set(bytes([LITERAL, CALLED, *range(MEMBER, 256)])).tobytes()
 _WRITTEN = ~sign_set(bytes([END, ord("}")]))
 
@@ -98,6 +100,8 @@ class _Judge:
         if agreement < _LEAST_AGREEMENT:
             return False
         ours, theirs = self._about(left), self._about(right)
+        if Indel.normalized_similarity(ours.body, theirs.body) < self._least - _BODY_ALLOWANCE:
+            return False
         variety = min(ours.variety, theirs.variety)
         if score >= 0.95 and variety >= noise.RICH_FUNCTION:
             return True
@@ -110,8 +114,9 @@ class _Judge:
         if function not in self._traits:
             start, end = self._functions[function]
             written = self._corpus.shapes[start:end][self._written[start:end]]
+            signs, header = self.signs[function], Span(start, start + self._corpus.declares.item(start))
             self._traits[function] = _Traits(
-                written.tolist(), noise.variety(noise.logic(self.signs[function]))
+                written.tolist(), noise.variety(noise.logic(signs)), signs[self._corpus.tokens(header) :]
             )
         return self._traits[function]
 
@@ -119,6 +124,7 @@ class _Judge:
 class _Traits(NamedTuple):
     statements: list[int]
     variety: int
+    body: bytes
 
 
 def _gather(neighbours: dict[int, list[int]], judge: _Judge) -> list[list[int]]:

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import tree_sitter
 from numpy.typing import NDArray
 
 from brakeline.errors import BrakelineError
-from brakeline.pipeline.scan import limits
+from brakeline.pipeline.scan import limits, macros
 from brakeline.pipeline.scan.arrays import Integers, numbered
 from brakeline.pipeline.scan.inline_tests import inline_tests
 from brakeline.pipeline.scan.languages import Language
@@ -22,6 +23,9 @@ from brakeline.pipeline.scan.naming import NAMED_BY, name_of
 FIXED, NAME, LITERAL, END, OTHER, BLOCK, FUNCTION, KEYED, NAMING, SKIP = range(10)
 _ERROR_KIND = 0xFFFF
 _CHUNK = 1 << 16
+# The grammar loses its way at a signature that starts a line with `<`. A type holds no code, so it can go.
+_WHOLE_TYPE = re.compile(rb"(?m)^([ \t]*)(?:export )?(?:interface|type) \w.*\n(?:\1[ \t>].*\n|\n)*\1\}")
+_MACRO_KINDS = {"fixed": FIXED, "name": NAME, "literal": LITERAL}
 
 ByteRanges = Sequence[tuple[int, int]]
 
@@ -50,6 +54,10 @@ class Flat(NamedTuple):
     """What a report calls each function. Empty for one that has no name."""
     tests: ByteRanges = ()
     """The byte ranges of inline tests."""
+    hidden: ByteRanges = ()
+    """Byte ranges that no copy holds, beside those that comments mark."""
+    declaring: Sequence[tuple[int, int, bool]] = ()
+    """Byte ranges, outer before inner, and whether each only declares."""
 
     @classmethod
     def of(
@@ -80,6 +88,9 @@ class _Grammar:
     language: tree_sitter.Language
     actions: list[int]
     spellings: list[bytes]
+    declarations: frozenset[int]
+    properties: frozenset[int]
+    macro_body: int | None
 
 
 @functools.cache
@@ -101,23 +112,43 @@ def grammar(language: Language) -> _Grammar:
         kind = loaded.node_kind_for_id(number) or ""
         spellings.append(kind.encode())
         if not loaded.node_kind_is_named(number):
-            actions[number] = FIXED if kind.strip() else SKIP
+            actions[number] = FIXED if kind.strip() and kind not in language.silent.split() else SKIP
         else:
             actions[number] = SKIP if kind.endswith("comment") else named.get(kind, OTHER)
     # What the parser could not place still holds whole statements, which can match.
     actions[_ERROR_KIND] = BLOCK
-    return _Grammar(loaded, actions, spellings)
+    declarations, properties = (
+        frozenset(
+            number
+            for number, kind in enumerate(spellings)
+            if kind.decode() in kinds.split() and loaded.node_kind_is_named(number)
+        )
+        for kinds in (language.declarations, language.properties)
+    )
+    macro_body = loaded.id_for_node_kind("preproc_arg", True) if language.family == "c" else None
+    return _Grammar(loaded, actions, spellings, declarations, properties, macro_body)
 
 
 def flatten(source: bytes, language: Language) -> Flat:
+    if language.family == "c":
+        source = macros.without_comments(source)
     tree = _parse(source, grammar(language).language)
-    return _walk(tree, source, language)._replace(tests=list(inline_tests(tree.root_node, source, language)))
+    if "typescript" in language.grammar and tree.root_node.has_error:
+        source = _WHOLE_TYPE.sub(lambda found: re.sub(rb"[^\n]", b" ", found[0]), source)
+        tree = _parse(source, grammar(language).language)
+    declaring: list[tuple[int, int, bool]] = []
+    flat = _walk(tree, source, language, declaring)
+    return flat._replace(tests=list(inline_tests(tree.root_node, source, language)), declaring=declaring)
 
 
-def _walk(tree: tree_sitter.Tree, source: bytes, language: Language) -> Flat:
+def _walk(
+    tree: tree_sitter.Tree, source: bytes, language: Language, declaring: list[tuple[int, int, bool]]
+) -> Flat:
     """This loop runs once for every node, which is why it is one function with everything inlined."""
     rules = grammar(language)
     actions, spellings, indented = rules.actions, rules.spellings, language.indented
+    declarations, properties, macro_body = rules.declarations, rules.properties, rules.macro_body
+    may_declare = declarations | properties
     texts: list[bytes] = []
     kinds = bytearray()
     labels: list[bytes] = []
@@ -146,10 +177,14 @@ def _walk(tree: tree_sitter.Tree, source: bytes, language: Language) -> Flat:
         elif action >= OTHER and descend():
             parents.append(parent)
             parent = action
+            if kind in may_declare and (kind in declarations or not open_functions):
+                declaring.append((*node.byte_range, True))
             if action == OTHER:
                 continue
             if action == BLOCK:
                 nesting += 1
+                if kind not in declarations and kind != _ERROR_KIND:
+                    declaring.append((*node.byte_range, False))
             elif action == KEYED:
                 keys.append(len(texts))
                 holder = node
@@ -157,9 +192,18 @@ def _walk(tree: tree_sitter.Tree, source: bytes, language: Language) -> Flat:
                 holder = node
             else:
                 open_functions.append((len(texts), *name_of(node, holder, source)))
+                (start, end), body = node.byte_range, _body_start(node)
+                declaring += (start, body, True), (body, end, False)
             if nesting > limits.NESTING or len(open_functions) > limits.NESTING:
                 raise Unreadable(f"nested more than {limits.NESTING} blocks deep")
             continue
+        elif kind == macro_body and (parent == FUNCTION or b"\n" in source[slice(*node.byte_range)]):
+            declaring.append((*node.byte_range, False))
+            for role, start, text, opens in macros.tokens(source, *node.byte_range):
+                boundaries += [len(texts)] * opens
+                texts.append(text)
+                kinds.append(_MACRO_KINDS[role])
+                first_bytes.append(start)
         else:
             start = node.start_byte
             if text := source[start : node.end_byte]:
@@ -183,6 +227,14 @@ def _walk(tree: tree_sitter.Tree, source: bytes, language: Language) -> Flat:
                 labels.append(label)
             ascend()
             parent = parents.pop()
+
+
+def _body_start(function: tree_sitter.Node) -> int:
+    """Its end, if it has no body or the grammar names none. Then only its blocks are code."""
+    if body := function.child_by_field_name("body"):
+        return body.start_byte
+    last = function.children[-1]
+    return last.start_byte if last.type == "function_body" else function.end_byte
 
 
 def _parse(source: bytes, language: tree_sitter.Language) -> tree_sitter.Tree:

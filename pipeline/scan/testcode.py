@@ -13,7 +13,7 @@ _FOLDERS = re.compile(
            | __(?:tests?|mocks|fixtures)__ | test[_-]?(?:data|suite|fixtures|utils?|helpers?|support) )
         | \w*[a-zA-Z]Tests                                  # Xcode, Swift packages, .NET
         | src/(?:it|[a-z]\w*Test)                           # Maven, sbt, Gradle's source sets
-    )/ | ^testing/""",
+    )/ | ^(?:testing|t)/""",
     re.VERBOSE,
 )
 _FILES = re.compile(

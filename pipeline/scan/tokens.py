@@ -29,6 +29,7 @@ _GAP = syntax.Flat.of(b"\n\0", [b"\0"], bytearray([syntax.FIXED]), [[1], [], [],
 """Its token is on the first line of the file that follows."""
 _SMALLEST_FUNCTION = 10
 _MARKER = re.compile(rb"(?:brakeline|jscpd):ignore-(start|end)|CPD-(OFF|ON)\b")
+_ANNOTATION = re.compile(rb'(?m)^[ \t]*(?:\w+ )*@Suppress(?:Warnings)?\([^()]*"CPD-(START|END)"')
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Tokens:
     signs: NDArray[np.uint8]
     tests: NDArray[np.bool_]
     """Whether each token is in an inline test."""
+    declares: NDArray[np.bool_]
+    """Whether each token is in a declaration: a signature, a decorator, a field, a type."""
     first_lines: Integers
     last_lines: Integers
     statements: Integers
@@ -53,7 +56,7 @@ word = zlib.crc32
 
 
 def flatten(source: bytes, language: Language) -> syntax.Flat:
-    lexed = python_lexer.flatten(source) if language.name == "python" else None
+    lexed = python_lexer.flatten(source) if language.family == "python" else None
     return lexed or syntax.flatten(source, language)
 
 
@@ -70,7 +73,7 @@ def tokenize(files: Sequence[syntax.Flat], language: Language) -> Tokens:
     large = functions[:, 1] - functions[:, 0] >= _SMALLEST_FUNCTION
     functions, named = functions[large], np.concatenate([flat.functions for flat in flats])[large, 2] >= 0
     names = np.minimum(first_bytes.searchsorted(functions[named, 2]), functions[named, 1] - 1)
-    signs[names[(signs[names] == CALLED) | (signs[names] >= MEMBER)]] = VARIABLE
+    signs[names[np.isin(signs[names], (CALLED, LITERAL)) | (signs[names] >= MEMBER)]] = VARIABLE
     functions[:, 2] = list(compress((word(label) for flat in flats for label in flat.labels), large))
 
     starts = np.zeros(count + 1, bool)
@@ -87,6 +90,13 @@ def tokenize(files: Sequence[syntax.Flat], language: Language) -> Tokens:
     for first, last in _tokens_in([flat.tests for flat in flats], origins, first_bytes):
         tests[first:last] = True
 
+    if language.indented:
+        declares = _declares_in_python(words, signs, starts, functions)
+    else:
+        declares = np.zeros(count, bool)
+        for first, last, only in _tokens_in([flat.declaring for flat in flats], origins, first_bytes):
+            declares[first:last] = only
+
     moved = np.zeros(count + 1, np.int64)
     keep.cumsum(out=moved[1:])
     functions[:, :2] = moved[functions[:, :2]]
@@ -101,6 +111,7 @@ def tokenize(files: Sequence[syntax.Flat], language: Language) -> Tokens:
         words=words[keep],
         signs=signs,
         tests=tests[keep],
+        declares=declares[keep],
         first_lines=first_lines,
         last_lines=np.maximum.accumulate(first_lines + heights[keep]),
         statements=statements[run_starts(statements)],
@@ -110,15 +121,29 @@ def tokenize(files: Sequence[syntax.Flat], language: Language) -> Tokens:
     )
 
 
-def _tokens_in(ranges: Sequence[ByteRanges], origins: Integers, first_bytes: Integers) -> list[list[int]]:
-    """Each file's byte ranges, as ranges of the joined tokens."""
-    rows = [
-        (start + origin, end + origin)
-        for own, origin in zip(ranges, origins.tolist(), strict=False)
-        for start, end in own
-    ]
-    found: list[list[int]] = first_bytes.searchsorted(np.array(rows, np.int64).reshape(-1, 2)).tolist()
+def _tokens_in(
+    ranges: Sequence[Sequence[tuple[int, ...]]], origins: Integers, first_bytes: Integers
+) -> list[list[int]]:
+    """Each file's rows that start with a range of its bytes, with a range of the joined tokens instead."""
+    if not any(ranges):
+        return []
+    rows = np.array(list(chain.from_iterable(ranges)), np.int64)
+    rows[:, :2] = first_bytes.searchsorted(rows[:, :2] + origins[:-1].repeat(list(map(len, ranges)))[:, None])
+    found: list[list[int]] = rows.tolist()
     return found
+
+
+def _declares_in_python(
+    words: NDArray[np.uint32], signs: NDArray[np.uint8], starts: NDArray[np.bool_], functions: Integers
+) -> NDArray[np.bool_]:
+    """Decorators, the headers of functions and classes, and annotated fields. The lexer gives no tree."""
+    edges = starts.nonzero()[0]
+    firsts, seconds = edges[:-1], np.minimum(edges[:-1] + 1, len(words) - 1)
+    entered, left = (np.sort(functions[:, side]).searchsorted(firsts, "right") for side in (0, 1))
+    field = (signs[firsts] == VARIABLE) & (signs[seconds] == ord(":")) & (entered == left)
+    header = _among(words[firsts], "@ def class") | _among(words[seconds], "def") & (signs[firsts] != END)
+    declares: NDArray[np.bool_] = (field | header).repeat(np.diff(edges))
+    return declares
 
 
 def sign_set(characters: bytes) -> NDArray[np.bool_]:
@@ -172,6 +197,7 @@ def _among(words: NDArray[np.uint32], texts: str) -> NDArray[np.bool_]:
 def _tell_names_apart(
     keys: Integers, words: NDArray[np.uint32], signs: NDArray[np.uint8], language: Language
 ) -> None:
+    signs[_among(words, language.values)] = LITERAL
     names = signs == VARIABLE
     signs[:-1][names[:-1] & (signs[1:] == ord("("))] = CALLED
     members = np.zeros(len(signs) + 1, bool)
@@ -207,12 +233,13 @@ def _not_code(
 
 def _ignored(flat: syntax.Flat) -> ByteRanges:
     """The byte ranges between markers. One that is never closed runs to the end of the file."""
-    edges: list[int] = []
-    source = flat.source
-    if b":ignore-" in source or b"CPD-O" in source:
+    source, marks = flat.source, []
+    if b":ignore-" in source or b"CPD-" in source:
         for start, end in flat.comments.tolist():
-            for marker in _MARKER.finditer(source, start, end):
-                opens = (marker[1] or marker[2]) in (b"start", b"OFF")
-                if opens == (len(edges) % 2 == 0):
-                    edges.append(marker.start())
-    return list(zip(edges[::2], [*edges[1::2], len(source)], strict=False))
+            marks += [(each.start(), each[1] or each[2]) for each in _MARKER.finditer(source, start, end)]
+        marks += [(each.start(), each[1]) for each in _ANNOTATION.finditer(source)]
+    edges: list[int] = []
+    for at, text in sorted(marks):
+        if (text in (b"start", b"OFF", b"START")) == (len(edges) % 2 == 0):
+            edges.append(at)
+    return [*flat.hidden, *zip(edges[::2], [*edges[1::2], len(source)], strict=False)]

@@ -28,7 +28,7 @@ def scan_repositories(
     """Find duplicated code in one or several registered repositories, or a group of them.
 
     Several are scanned together, so copies between them are found. `ref` is a branch, tag or commit.
-    Returns the totals and the groups of copies with the highest impact.
+    Returns the totals and the groups of copies that are most worth merging.
     """
     job = remote.submit("scan", {"repos": repos or [], "group": group, "ref": ref})
     return get_scan_results(job.id, wait=wait)
@@ -37,7 +37,7 @@ def scan_repositories(
 def get_scan_results(
     job_id: str, offset: Offset = 0, limit: Limit = 10, with_code: bool = False, wait: Wait = WAIT_SECONDS
 ) -> Json:
-    """Read a scan's totals and its groups of copies, by impact. Waits if the scan has not ended."""
+    """Read a scan's totals and its groups of copies, best first. Waits if the scan has not ended."""
     if unfinished := finished(get(job_id), "scan", wait, "get_scan_results with this job_id"):
         return unfinished
     report = scans.scan_result(job_id)

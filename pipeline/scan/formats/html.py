@@ -55,14 +55,16 @@ def render(report: Json) -> str:
 
 def _lines(group: Json, number: int) -> list[Line]:
     member = group["members"][number]
+    side = "" if number else "first_"
     differing = {
-        each["line"] if number else each["first_line"]
+        line
         for each in group["differences"]
-        if (each["member"] == number and each["text"]) or (number == 0 and each["first_text"])
+        if each[f"{side}text"] and number in (0, each["member"])
+        for line in range(each[f"{side}line"], each.get(f"{side}end_line", each[f"{side}line"]) + 1)
     }
     code = textwrap.dedent("\n".join(printable(line.expandtabs(4)) for line in member["code"].split("\n")))
     rows: list[list[tuple[str, str]]] = [[]]
-    for kind, text in _lexer(group["language"]).get_tokens(code):
+    for kind, text in _lexer(wording.lexer(group)).get_tokens(code):
         style = next((name for family, name in _STYLES if kind[: len(family)] == family), "")
         for at, piece in enumerate(text.split("\n")):
             if at:

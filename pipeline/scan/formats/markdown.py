@@ -21,10 +21,11 @@ def _blocks(report: Json) -> Iterator[str]:
     yield f"{wording.headline(report)}."
     if notes := [*map(verdict, report["gates"]), *wording.caveats(report)]:
         yield "\n".join(f"- {prose(note)}" for note in notes)
-    for number, group in enumerate(wording.leading(report, _GROUPS), 1):
+    leading = wording.leading(report, _GROUPS)
+    for number, group in enumerate(leading, 1):
         yield f"## {number}. {wording.title(group)}"
         yield from _group(report, group)
-    if (more := len(report["groups"]) - _GROUPS) > 0:
+    if (more := len(report["groups"]) - len(leading)) > 0:
         command = f"brakeline scan --job {report['job_id']} --format html"
         yield f"{more:,} more are in the full report: {span(command)}"
 
@@ -34,6 +35,7 @@ def _group(report: Json, group: Json) -> Iterator[str]:
     places = [f"- {span(wording.place(report, each))}{' (new)' * each.get('new', 0)}" for each in members]
     more = [f"- and {group['copies'] - _MEMBERS:,} more"] * (group["copies"] > _MEMBERS)
     yield "\n".join(places[:_MEMBERS] + more)
+    yield from map(prose, wording.remarks(report, group))
     yield f"{prose(wording.advice(group))} {wording.risk(group)}"
     if group["differences"]:
         yield "\n".join(
@@ -44,4 +46,4 @@ def _group(report: Json, group: Json) -> Iterator[str]:
     if code := members[0].get("code"):
         lines = [printable(line.expandtabs(4)) for line in code.split("\n")[:_CODE_LINES]]
         ticks = fence(code, 3)
-        yield "\n".join([ticks + group["language"], *lines, ticks])
+        yield "\n".join([ticks + wording.lexer(group), *lines, ticks])

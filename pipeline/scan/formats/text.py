@@ -18,11 +18,12 @@ def render(report: Json) -> str:
 
 
 def _lines(report: Json) -> Iterator[str]:
-    for number, group in enumerate(wording.leading(report, _GROUPS), 1):
+    leading = wording.leading(report, _GROUPS)
+    for number, group in enumerate(leading, 1):
         yield f"{number}. {wording.title(group)}"
         yield from (f"   {line}" for line in _group(report, group))
         yield ""
-    if (more := len(report["groups"]) - _GROUPS) > 0:
+    if (more := len(report["groups"]) - len(leading)) > 0:
         yield f"{more:,} more: brakeline scan --job {report['job_id']} --format html --output report.html"
     yield from wording.caveats(report)
     skipped = [skip for skip in report["skipped"] if skip["path"]]
@@ -44,6 +45,7 @@ def _group(report: Json, group: Json) -> Iterator[str]:
         yield f"≠ {each['kind']}: {_code(each['first_text'])} → {_code(each['text'])}  at {at}"
     if group["difference_count"] > _DIFFERENCES:
         yield f"≠ {group['difference_count']:,} differences in all"
+    yield from wording.remarks(report, group)
     yield wording.advice(group)
     yield wording.risk(group)
 

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from brakeline.pipeline.repos.reports.wording import Json, counted
+from brakeline.pipeline.scan.languages import BY_NAME
 
 
 def headline(report: Json) -> str:
@@ -42,12 +43,35 @@ def where(report: Json, entry: Json) -> str:
 
 
 def place(report: Json, member: Json) -> str:
-    return f"{where(report, member)}:{member['start_line']}-{member['end_line']}"
+    cell = f" (cell {member['cell']})" if "cell" in member else ""
+    return f"{where(report, member)}:{member['start_line']}-{member['end_line']}{cell}"
+
+
+def lexer(group: Json) -> str:
+    return BY_NAME[group["language"]].lexer or str(group["language"])
 
 
 def advice(group: Json) -> str:
     suggestion = group["suggestion"]
     return f"{suggestion['text']} Saves about {counted(suggestion['lines_saved'], 'line')}."
+
+
+def remarks(report: Json, group: Json) -> list[str]:
+    """What a reader would otherwise wonder at."""
+    notes, least = [], report["options"]["similarity"]
+    if group["similarity"] < least:
+        why = (
+            f"each copy is at least {least:.0%} like another, and this is the one least like the first"
+            if group["kind"] == "near"
+            else "the statements are the same, and only other names lower the figure"
+        )
+        notes.append(f"Listed at {int(group['similarity'] * 100)}% alike because {why}.")
+    for other in group.get("related", ()):
+        places = ", ".join(place(report, member) for member in other["members"])
+        notes.append(
+            f"Related: {counted(other['copies'], 'copy', 'copies')} in or around this code, at {places}."
+        )
+    return notes
 
 
 def risk(group: Json) -> str:
@@ -79,4 +103,5 @@ def caveats(report: Json) -> list[str]:
 
 def leading(report: Json, count: int) -> list[Json]:
     """The groups for a format that shows only some: new ones first, since they are what fails a gate."""
-    return sorted(report["groups"], key=lambda group: not group.get("new"))[:count]
+    placed = [group for group in report["groups"] if group.get("new") or "part_of" not in group]
+    return sorted(placed, key=lambda group: not group.get("new"))[:count]

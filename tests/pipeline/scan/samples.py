@@ -7,7 +7,7 @@ from brakeline.pipeline.scan.corpus import Corpus
 from brakeline.pipeline.scan.excerpts import add_code
 from brakeline.pipeline.scan.findings import findings
 from brakeline.pipeline.scan.fingerprint import fingerprints, sections
-from brakeline.pipeline.scan.inventory import File, content_id
+from brakeline.pipeline.scan.inventory import File, Rules, content_id
 from brakeline.pipeline.scan.languages import BY_SUFFIX, suffix_of
 from brakeline.pipeline.scan.matching import Criteria, find_copies
 from brakeline.pipeline.scan.options import ScanPayload
@@ -58,6 +58,11 @@ _TYPESCRIPT = _BRACES.format(head="function score(items: number[], limit: number
 _C = _BRACES.format(head="int score(int *items, int limit)", let="int ")
 _METHOD = _BRACES.format(head="int score(int[] items, int limit)", let="int ")
 
+
+def _modern(head, loop):
+    return re.sub(r"\(var at.*\)", loop, _BRACES.format(head=head, let="var ")).replace(";", "")
+
+
 # For each suffix: what must come before the function, the function, and what must come after.
 BY_LANGUAGE = {
     ".py": (
@@ -100,6 +105,25 @@ BY_LANGUAGE = {
         '      total -= 1\n    end\n  end\n  report("done", total)\n  total * limit\nend\n',
         "",
     ),
+    ".kt": ("import a.b\n", _modern("fun score(items: List<Int>, limit: Int): Int", "(at in 0..limit)"), ""),
+    ".swift": ("import A\n", _modern("func score(items: [Int], limit: Int) -> Int", "at in 0..<limit"), ""),
+    ".scala": (
+        "object A {\n",
+        _modern("def score(items: Seq[Int], limit: Int): Int =", "(at <- 0 until limit)").replace(
+            "[at]", "(at)"
+        ),
+        "}\n",
+    ),
+    ".sh": (
+        "#!/bin/bash\n",
+        "score() {\n  local items=($1) limit=$2 total=0\n  for at in $(seq 0 $limit); do\n"
+        '    if ((at > 100 && at % 2 == 0)); then\n      total=$((total + $(weigh "${items[$at]}" 3)))\n'
+        '    fi\n  done\n  report "done" "$total"\n  return $((total * limit))\n}\n',
+        "",
+    ),
+    ".vue": ('<script setup lang="ts" generic="T extends A<B>">\n', _TYPESCRIPT, "</script>\n<template/>\n"),
+    ".svelte": ("<script>\n", _JAVASCRIPT, "</script>\n<p>{score(a, 1)}</p>\n"),
+    ".astro": ("---\n", _TYPESCRIPT, "---\n<p>{score(a, 1)}</p>\n"),
 }
 
 
@@ -113,7 +137,7 @@ def corpus(files):
     for path, content in sorted(files.items()):
         data = content.encode() if isinstance(content, str) else content
         language = BY_SUFFIX[suffix_of(path)]
-        listed.append(File(0, path, language.name, content_id(data), len(data)))
+        listed.append(File(0, path, language.name, content_id(data), len(data), Rules().is_test(path)))
         parts.append(sections(*fingerprints([data], language)))
     return Corpus(listed, parts)
 

@@ -96,7 +96,8 @@ def test_the_page_marks_the_lines_that_differ_on_both_sides(report):
 
 
 def test_every_language_is_highlighted(module_site, git_repo):
-    git_repo.write({f"{n}{suffix}": "".join(code) for suffix, code in BY_LANGUAGE.items() for n in "ab"})
+    for suffix, code in BY_LANGUAGE.items():
+        git_repo.write({f"{n}{suffix}": "".join(code).replace('"done"', f'"{suffix}"') for n in "ab"})
     found = scan(git_repo.path, kinds=["exact"])
     sides = re.findall("<pre>.*?</pre>", render(found, "html"))
     assert len({group["language"] for group in found["groups"]}) == len(BY_LANGUAGE)
@@ -160,9 +161,9 @@ def test_sarif_puts_each_result_on_the_new_copy_with_the_others_related(report):
 
 @pytest.mark.parametrize("format", ["text", "markdown", "html", "sarif"])
 def test_every_format_says_what_was_not_scanned(module_site, git_repos, format):
-    clean = git_repos("clean", {"a.py": TOTALS, "App.kt": "", "a.min.js": ""})
+    clean = git_repos("clean", {"a.py": TOTALS, "App.dart": "", "a.min.js": ""})
     rendered = render(scan(clean.path, f"{clean.url}-gone"), format)
-    for note in ("Not scanned: clean-gone", "Skipped 1 file: minified (1)", "not read: Kotlin (1)"):
+    for note in ("Not scanned: clean-gone", "Skipped 1 file: minified (1)", "not read: Dart (1)"):
         assert note in rendered
 
 

@@ -199,7 +199,7 @@ def test_the_suggestion_follows_where_the_copies_are():
     assert [shared["suggestion"][fact] for fact in facts] == ["shared_module", "pkg/", 7]
 
 
-def test_groups_are_ranked_by_impact_and_keep_their_ids_when_moved():
+def test_groups_are_ranked_and_keep_their_ids_when_moved():
     before = find({"a.py": TOTALS, "b.py": TOTALS, "c.py": FETCH, "d.py": FETCH, "e.py": FETCH})
     assert [group["copies"] for group in before] == [3, 2]
     assert before[0]["impact"] == 2 * before[0]["tokens"]

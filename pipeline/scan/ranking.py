@@ -13,14 +13,28 @@ from brakeline.pipeline.scan.differences import Comparison
 
 Json = dict[str, Any]
 
-# In tokens: what it costs to call shared code, and to pass it one thing that differs.
-_CALL, _PARAMETER = 15, 8
+# In tokens: what it costs to call shared code, and to pass it a value that differs, or a branch.
+_CALL, _PARAMETER, _BRANCH = 15, 8, 14
+_BOILERPLATE = frozenset(
+    [
+        "equals",
+        "hashCode",
+        "toString",
+        "Equals",
+        "GetHashCode",
+        "ToString",
+        "__eq__",
+        "__repr__",
+        "fmt",
+        "clone",
+    ]
+)
 _MEANT_TO_STAND_ALONE = re.compile(
     r"(?:^|/)(?:_?examples?|samples?|demos?|docs?|tutorials?|bench(?:marks?)?|migrations|locales?|i18n)/",
     re.I,
 )
 _DISCOUNT = 20
-"""For a group that lacks two copies outside such folders, and outside tests if those are apart."""
+"""For boilerplate, and a group with no two copies outside such folders and outside tests that are apart."""
 _RELATED = 3
 
 
@@ -32,11 +46,13 @@ def benefit(corpus: Corpus, spans: Sequence[Span], comparisons: Iterable[Compari
     calls = max(1, int((corpus.function_parents[inside] == corpus.function_around(first)).sum()))
     for span, (similarity, differences) in zip(spans[1:], comparisons, strict=False):
         changes = {
-            tuple(corpus.words[side.start : side.stop].tobytes() for side in (each.left, each.right))
+            tuple(corpus.words[side.start : side.stop].tobytes() for side in (each.left, each.right)): (
+                _BRANCH if each.kind in ("statement", "operator", "negation") else _PARAMETER
+            )
             for each in differences
         }
         shared = min(corpus.code(first), corpus.code(span)) * similarity**2
-        gains.append(max(0, shared - _CALL * calls - _PARAMETER * len(changes)))
+        gains.append(max(0, shared - _CALL * calls - sum(changes.values())))
     # Each further copy counts for less: what is written a dozen times is usually a convention.
     total = sum(gain / math.sqrt(nth) for nth, gain in enumerate(sorted(gains, reverse=True), 1))
     # A run of like assignments or calls holds less to get wrong than its length says.
@@ -57,7 +73,7 @@ def ranked(corpus: Corpus, groups: Iterable[tuple[Json, Sequence[Span]]], *, tes
             not (_MEANT_TO_STAND_ALONE.search(corpus.file(span).path) or (aside and corpus.is_test(span)))
             for span in spans
         )
-        if sum(shipped) < 2:
+        if sum(shipped) < 2 or group["members"][0]["function"] in _BOILERPLATE:
             group["benefit"] //= _DISCOUNT
     listed.sort(key=lambda each: order(each[0]))
     owners = np.full(len(corpus.shapes), len(listed))

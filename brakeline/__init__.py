@@ -5,6 +5,7 @@ import importlib.util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from brakeline.api.bulk import submit_many as submit_many
     from brakeline.api.jobs import Job as Job
     from brakeline.api.jobs import Receipt as Receipt
     from brakeline.api.jobs import get as get
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from brakeline.errors import OutOfTime as OutOfTime
     from brakeline.errors import Refuse as Refuse
     from brakeline.errors import Stopped as Stopped
+    from brakeline.ledger.callers import using as using
     from brakeline.pipeline.repos.api import add_repo as add_repo
     from brakeline.pipeline.repos.api import list_repos as list_repos
     from brakeline.pipeline.repos.api import remove_repo as remove_repo
@@ -54,6 +56,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `import brakeline` loads neither Celery nor SQLAlchemy.
 _EXPORTS = {
+    "api.bulk": "submit_many",
     "api.jobs": "Job Receipt get list_jobs",
     "api.operations": "lift pause resume",
     "api.running": "run",
@@ -65,6 +68,7 @@ _EXPORTS = {
     "core.failures": "Outage Retry",
     "core.signals": "FanOut Later",
     "core.states": "Outcome Reason Status",
+    "ledger.callers": "using",
     "tasks.protect.protection": "Task protect",
     "errors": "BrakelineError InvalidInput LedgerUnavailable NoSignal NotFound OutOfTime Refuse Stopped",
 }

@@ -5,7 +5,9 @@ import errno
 import inspect
 import itertools
 import json
+import sys
 import traceback
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -47,7 +49,18 @@ def _refuse_a_finished_phase(pipeline: Pipeline, job: JobRow) -> None:
         )
 
 
-def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context) -> Verdict:
+def _await_inline(coroutine: Any) -> Any:
+    """Through asgiref, Django's async calls come back to this thread, whose transaction a test holds."""
+
+    async def wait() -> Any:
+        return await coroutine
+
+    bridge = sys.modules.get("asgiref.sync")
+    return bridge.async_to_sync(wait)() if bridge else asyncio.run(coroutine)
+
+
+def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context, inline: bool = False) -> Verdict:
+    """An `inline` run shares its caller's database connections."""
     _refuse_a_finished_phase(pipeline, job)
     if pipeline.is_undo:
         data = ctx.results.get(phase.name)
@@ -55,11 +68,13 @@ def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context) -> Ve
         data = payloads.from_store(pipeline.name, pipeline.payload, job.payload)
     else:
         data = json.loads(job.data)
+    if pipeline.typed and not (pipeline.is_undo and data is None):
+        data = payloads.as_annotated(phase.name, phase.function, data)
     next_phase, undo = pipeline.phase_after(phase.name), f"{phase.name} " * (phase.name in pipeline.undos)
-    with django_support.own_connections(), lineage.running(job):
+    with nullcontext() if inline else django_support.own_connections(), lineage.running(job):
         result = phase.function(ctx, data)
         if inspect.iscoroutine(result):
-            result = asyncio.run(result)
+            result = _await_inline(result) if inline else asyncio.run(result)
         if isinstance(result, FanOut):  # whose payloads may be a query that has yet to run
             return replace(_fan_out(result, job, next_phase), undo=undo)
     stored = serialization.to_json(result, f"the result of phase {phase.name!r}", serialization.RESULT_BYTES)

@@ -1,6 +1,7 @@
 """Turns a request for a job into one that the ledger can store."""
 
 import time
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -69,9 +70,14 @@ def _start_time(run_at: datetime | None) -> float:
     return run_at.timestamp()
 
 
-def prepare(
+def prepare(pipeline: str | Pipeline, payload: Any = None, *, remote: bool = False, **options: Any) -> NewJob:
+    job = without_payload(pipeline, remote=remote, **options)
+    stored, machine = check_payload(job.policy.pipeline, payload, remote)
+    return replace(job, payload=stored, machine=machine)
+
+
+def without_payload(
     pipeline: str | Pipeline,
-    payload: Any = None,
     *,
     job_id: str | None = None,
     priority: int = 0,
@@ -100,7 +106,6 @@ def prepare(
         raise InvalidInput(
             f"this server cannot check a payload for {name!r}; list its module in its BRAKELINE_IMPORTS"
         )
-    stored, machine = check_payload(name, payload, remote)
     if supersede is not None and not (
         isinstance(supersede, str) and supersede.isprintable() and 0 < len(supersede) <= ids.LONGEST
     ):
@@ -108,11 +113,10 @@ def prepare(
     return NewJob(
         ids.fresh(name) if job_id is None else ids.checked(job_id),
         policy,
-        stored,
+        "null",
         bounds.count("priority", priority, 0, HIGHEST_PRIORITY),
         _start_time(run_at),
         supersede,
-        machine,
         partition="" if partition is None else bounds.key("partition", partition),
         start_within=start_within,
         **lineage.fields(),

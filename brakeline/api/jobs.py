@@ -17,7 +17,7 @@ from brakeline.core import bounds, ids, policy, serialization
 from brakeline.core.brakes import BREAKER
 from brakeline.core.states import Outcome, Reason, Status
 from brakeline.errors import InvalidInput, LedgerUnavailable
-from brakeline.ledger import Fan, generations, queries, signals
+from brakeline.ledger import Fan, callers, generations, queries, signals
 from brakeline.ledger.database import reading
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables import PRUNED_VERSION
@@ -113,6 +113,7 @@ class Job:
         return f"<Job {self.id}: {self.status}{f' ({self.reason})' if self.reason else ''}>"
 
     @cached_property
+    @callers.joined()
     def payload(self) -> Any:
         return json.loads(queries.payload_of(self.id))
 
@@ -122,6 +123,7 @@ class Job:
         return json.loads(queries.data_of(self.id)) if self.status == Status.SUCCEEDED else None
 
     @cached_property
+    @callers.joined()
     def results(self) -> dict[str, Any]:
         """What each finished phase but the last returned, by name."""
         return queries.results_of(self.id)
@@ -165,6 +167,7 @@ class Job:
         """Why a live job is not running."""
         return waiting.waiting_for(self._row)
 
+    @callers.joined()
     def refresh(self) -> Job:
         row = queries.state(self.id)
         vars(self).clear()
@@ -173,6 +176,9 @@ class Job:
 
     def wait(self, timeout: float | None = None) -> Job:
         """Return the job once it has ended, however it ended. Raises `TimeoutError`; the job goes on."""
+
+        if callers.offered() is not None:
+            raise InvalidInput("`wait` would not see what `using` has stored; call it after that block")
 
         def warn_if_unserved() -> None:
             if why := waiting.unserved(self.refresh()._row):
@@ -190,6 +196,7 @@ class Job:
             lease_relay.tell(running)  # for a worker that is cut off from the ledger
         return self.refresh()
 
+    @callers.joined()
     def signal(self, name: str, data: Any = None) -> Job:
         """Give `data` to the job's `ctx.wait_for(name)`, now or when it asks. A repeat changes nothing."""
         stored = serialization.to_json(data, "the signal's data", serialization.PAYLOAD_BYTES)
@@ -256,6 +263,7 @@ def poll(
         time.sleep(min(longest_pause, max(0.001, elapsed / 30)))
 
 
+@callers.joined()
 def get(job_id: str) -> Job:
     """The job with this id, under any attempt's spelling of it. Raises `NotFound`."""
     return Job(queries.state(ids.original(str(job_id))))

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from brakeline import ledger
 from brakeline.api import submitting
 from brakeline.api.jobs import Job, get, poll, warn_once, warn_unserved
 from brakeline.core import registry
-from brakeline.core.definition import Pipeline
+from brakeline.core.definition import Options, Pipeline
 from brakeline.core.states import Status
 from brakeline.errors import BrakelineError, InvalidInput
-from brakeline.ledger import backlog, queries, worker_registry
+from brakeline.ledger import backlog, callers, queries, worker_registry
 from brakeline.ledger.database import reading
 from brakeline.settings import settings
 from brakeline.tasks.temporary_worker import TemporaryWorker
@@ -94,6 +94,8 @@ def run_watching(
 ) -> Job:
     if executor.is_pool_process():
         raise InvalidInput("`run` would hold this phase's slot while it waits for another; return a FanOut")
+    if callers.withholds_messages():
+        raise InvalidInput("`run` would wait for ever inside `using` or `testing.submitted`; call `submit`")
     new = submitting.prepare(pipeline, payload, job_id, **options)
     is_ours = job_id is None  # a job that already had the id is somebody else's
     with JobRunner() as runner:
@@ -119,13 +121,12 @@ def run(
     pipeline: str | Pipeline,
     payload: Any = None,
     *,
-    job_id: str | None = None,
     timeout: float | None = None,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> Job:
     """Submit a job and return it once it has ended, however it ended. Takes `submit`'s options.
 
     Ctrl-C cancels the job, and so does passing `timeout`, which raises `TimeoutError`. A job that
     already had that `job_id` goes on.
     """
-    return run_watching(pipeline, payload, lambda _job: None, job_id, timeout, **options)
+    return run_watching(pipeline, payload, lambda _job: None, timeout=timeout, **options)

@@ -6,16 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, Unpack
 from uuid import UUID
 
 from brakeline import ledger, submission
-from brakeline.api.jobs import Job, warn_unserved
-from brakeline.core import ids
-from brakeline.core.definition import Pipeline
+from brakeline.api.jobs import Job, get, warn_unserved
+from brakeline.core.definition import Options, Pipeline
 from brakeline.core.messages import Message, broker_queue_for
 from brakeline.errors import InvalidInput, LedgerUnavailable, NotFound
-from brakeline.ledger import NewJob, backlog, queries, worker_registry
+from brakeline.ledger import NewJob, backlog, callers, worker_registry
 from brakeline.ledger.database import reading
 from brakeline.settings import settings
 from brakeline.tasks.brokers import publisher
@@ -32,9 +31,9 @@ def is_served(job: NewJob) -> bool:
     )
 
 
-def _recently_served(job: NewJob) -> bool:
+def recently_served(job: NewJob) -> bool:
     key = (settings(), job.policy.pipeline, job.machine)
-    if time.monotonic() < _seen_served.get(key, 0):
+    if callers.is_testing() or time.monotonic() < _seen_served.get(key, 0):
         return True
     if served := is_served(job):
         _seen_served[key] = time.monotonic() + _SERVED_FOR
@@ -57,9 +56,9 @@ def saying_if_stored(job_id: str | None = None) -> Iterator[None]:
 
 
 def _known(job_id: str, pipeline: str) -> Job:
-    row = queries.state(ids.original(job_id))
-    ledger.check_same_pipeline(row, pipeline)
-    return Job(row)
+    job = get(job_id)
+    ledger.check_same_pipeline(job._row, pipeline)
+    return job
 
 
 def prepare(pipeline: str | Pipeline, payload: Any, job_id: str | None, **options: Any) -> NewJob | Job:
@@ -82,10 +81,10 @@ def store_if_new(new: NewJob) -> tuple[Job, bool]:
     """The job, and whether it was this call that stored it."""
     policy = new.policy
     # A limit, a partition's turn or a start time is the dispatcher's to apply.
-    is_held = policy.is_throttled or new.partition or new.run_at
+    is_held = policy.is_throttled or new.partition or new.run_at or callers.withholds_messages()
     broker_queue = None if is_held else broker_queue_for(policy.queue, new.owner, new.machine)
     new = replace(new, broker_queue=broker_queue)
-    with saying_if_stored(new.id):
+    with saying_if_stored(new.id), callers.joined():
         row = ledger.submit(new)
     if row is None:
         with saying_if_stored():
@@ -117,13 +116,20 @@ def submit(
     new = prepare(pipeline, payload, job_id, priority=priority, run_at=run_at, **options)
     if isinstance(new, Job):
         return new
-    served = _recently_served(new)  # before the write, so that nothing can fail after it
+    served = recently_served(new)  # before the write, so that nothing can fail after it
     job = store(new)
     if not served and job.ended_at is None:
-        warn_unserved(backlog.unserved_text(new.policy.pipeline, new.policy.first_phase, new.machine))
+        warn_that_it_waits(new)
     return job
 
 
-async def asubmit(pipeline: str | Pipeline, payload: Any = None, **options: Any) -> Job:
+def warn_that_it_waits(new: NewJob) -> None:
+    warn_unserved(backlog.unserved_text(new.policy.pipeline, new.policy.first_phase, new.machine))
+
+
+async def asubmit(pipeline: str | Pipeline, payload: Any = None, **options: Unpack[Options]) -> Job:
     """`submit`, without blocking the event loop."""
+    if run_sync := getattr(callers.offered(), "run_sync", None):
+        job: Job = await run_sync(lambda _: submit(pipeline, payload, **options))
+        return job
     return await asyncio.to_thread(submit, pipeline, payload, **options)

@@ -7,7 +7,9 @@ import inspect
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, overload
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
@@ -28,6 +30,17 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 PhaseFunction = TypeVar("PhaseFunction", bound=Callable[[Context, Any], Any])
+
+
+class Options(TypedDict, total=False):
+    """Those of `submit`."""
+
+    job_id: str | None
+    priority: int
+    run_at: datetime | None
+    supersede: str | None
+    partition: str | int | UUID | None
+    start_within: float | None
 
 
 @dataclass(frozen=True)
@@ -62,13 +75,14 @@ class Pipeline:
         rate: str | None = None,
         partition_rate: str | None = None,
         keep_results: bool = True,
+        typed: bool = False,
     ) -> None:
         self.name = bounds.name("a pipeline's name", name)
         self.max_retries = bounds.count("max_retries", max_retries, 0, 10**9)
         self.backoff = bounds.seconds("backoff", backoff, most=bounds.DAY)
         self.queue = name if queue is None else bounds.name("a queue's name", queue)
         self.limit, self.limits = limit, Limits.of(limit, partition_limit, rate, partition_rate)
-        self.keep_results = keep_results
+        self.keep_results, self.typed = keep_results, typed
         self.expires = bounds.seconds("expires", expires, most=366 * bounds.DAY, zero=False)
         self.on_end = on_end.name if isinstance(on_end, Pipeline) else on_end
         self.by_hand = by_hand
@@ -175,7 +189,7 @@ class Pipeline:
         names = [*self.phases, None]
         return None if self.is_undo else names[names.index(name) + 1]
 
-    def submit(self, payload: Any = None, **options: Any) -> Job:
+    def submit(self, payload: Any = None, **options: Unpack[Options]) -> Job:
         """`brakeline.submit`, for this pipeline."""
         return brakeline.submit(self.name, payload, **options)
 

@@ -40,6 +40,7 @@ class Sending:
     origin: Origin | None = None  # the run that sent it
     is_link: bool = False  # Celery sent it, as the next part of that run's canvas
     partition: str = ""
+    is_withheld: bool = False  # its sender does not publish it, so a worker does, countdown and all
 
     @property
     def job_id(self) -> str:

@@ -1,9 +1,10 @@
 """Turns values into text that both databases accept, within the stated limits."""
 
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
+from brakeline.core import models
 from brakeline.errors import InvalidInput
 from brakeline.redaction import redact
 
@@ -16,10 +17,10 @@ FAN_DEPTH = 5
 ERROR_CHARS = 2_000
 TAIL_CHARS = 16_000
 
-_encode = json.JSONEncoder(allow_nan=False, check_circular=False, separators=(",", ":")).encode
+_encode = json.JSONEncoder(
+    allow_nan=False, check_circular=False, separators=(",", ":"), default=models.plain
+).encode
 _WORTH_REMEMBERING = 512  # bytes: a smaller container is as quick to measure again
-
-Contents = Callable[[Any], Collection[Any]]
 
 
 def to_json(value: Any, what: str, limit: int) -> str:
@@ -40,21 +41,20 @@ def from_json(text: str, what: str) -> Any:
         raise InvalidInput(f"{what} is not valid JSON: {error}") from None
 
 
-def check_could_fit(value: Any, what: str, limit: int, contents: Contents = lambda _other: ()) -> None:
+def check_could_fit(value: Any, what: str, limit: int) -> None:
     """Refuse a value that is cyclic or surely too large, without writing it out.
 
-    Escapes and floats can make one that passes up to twelve times the limit. `contents` gives what is
-    inside an object that is not of JSON's own types.
+    Escapes and floats can make one that passes up to twelve times the limit.
     """
     try:
-        size = _least_size((value,), limit + 2, {}, contents) - 2
+        size = _least_size((value,), limit + 2, {}) - 2
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"{what} cannot be stored as JSON: {error}") from None
     if size > limit:
         raise _too_large(f"{what} is at least {size:,}", limit)
 
 
-def _least_size(value: Any, room: int, seen: dict[int, tuple[int, Any] | None], contents: Contents) -> int:
+def _least_size(value: Any, room: int, seen: dict[int, tuple[int, Any] | None]) -> int:
     """A lower bound on the JSON's length, which stops growing soon after it passes `room`.
 
     `seen` has None for a container that is being measured. It holds a finished one, so its id stays its own.
@@ -79,7 +79,7 @@ def _least_size(value: Any, room: int, seen: dict[int, tuple[int, Any] | None], 
     elif isinstance(value, int):
         return _digits(value)
     else:
-        items = contents(value)
+        items = models.contents(value)
         size = len(items)
     if size > room:
         return size
@@ -93,7 +93,7 @@ def _least_size(value: Any, room: int, seen: dict[int, tuple[int, Any] | None], 
         elif kind is float or kind is bool or item is None:
             size += 3
         else:
-            size += _least_size(item, room - size, seen, contents)
+            size += _least_size(item, room - size, seen)
             if size > room:
                 break
     if size < _WORTH_REMEMBERING:

@@ -5,6 +5,7 @@ reads through `queries`, `browsing`, `stats`, `backlog` and `worker_registry`.
 """
 
 from brakeline.ledger.backlog import expire, expire_unstarted, mark_unserved, unpublish, unpublish_group
+from brakeline.ledger.bulk import submit_many
 from brakeline.ledger.claims import Request, TaskRequest, claim, claim_task, hand_back, recover
 from brakeline.ledger.commands import (
     AtBreaker,
@@ -125,6 +126,7 @@ __all__ = [
     "store_sending",
     "submit",
     "submit_in",
+    "submit_many",
     "succeed_all",
     "take_unsent",
     "take_untold",

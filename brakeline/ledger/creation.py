@@ -70,14 +70,15 @@ _GIVEN: dict[str, Any] = {
     for name in (*NewJob.__dataclass_fields__, "pipeline", "phase", "cap")
     if name in jobs.c
 }
+VALUES = _FRESH | _GIVEN
 _IF_NEW = [
-    dialect.insert(jobs).values(_FRESH | _GIVEN).on_conflict_do_nothing().returning(*STATE)
+    dialect.insert(jobs).values(VALUES).on_conflict_do_nothing().returning(*STATE)
     for dialect in (postgresql, sqlite)
 ]
 _INSERT_IF_NEW = Statement(_IF_NEW[0], on_sqlite=_IF_NEW[1])
 
 
-def _row(job: NewJob) -> dict[str, Any]:
+def parameters(job: NewJob) -> dict[str, Any]:
     # Nothing under a follow-up has one of its own, or two pipelines could start each other for ever.
     policy = replace(job.policy, on_end=None) if job.follows else job.policy
     return vars(job) | {
@@ -91,15 +92,15 @@ def _row(job: NewJob) -> dict[str, Any]:
 
 def create(tx: Transaction, job: NewJob) -> JobRow | None:
     """Store a job, unless its id is known: that job then stays as it is, with the budget that it has."""
-    return _INSERT_IF_NEW.first_in(tx, _row(job))
+    return _INSERT_IF_NEW.first_in(tx, parameters(job))
 
 
 def create_alone(job: NewJob) -> JobRow | None:
     """`create`, as a transaction of its own."""
-    return _INSERT_IF_NEW.first(_row(job))
+    return _INSERT_IF_NEW.first(parameters(job))
 
 
 def create_derived(tx: Transaction, derived: Sequence[NewJob]) -> None:
     """Store children or follow-ups, whose ids cannot be taken."""
     if derived:
-        tx.execute(_INSERT, [_row(job) for job in derived])
+        tx.execute(_INSERT, [parameters(job) for job in derived])

@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -227,16 +228,26 @@ def _begin(writes: bool, lock_wait: float | None = None) -> Iterator[Transaction
         action()
 
 
+borrowed: ContextVar[Any] = ContextVar("brakeline_borrowed", default=None)  # an application's connection
+
+
+@contextmanager
+def _within(connection: Any, writes: bool) -> Iterator[Transaction]:
+    """Its owner commits, so nothing is announced."""
+    with connection.begin_nested() if writes else nullcontext():
+        yield Transaction(connection)
+
+
 def transaction(lock_wait: float | None = None) -> AbstractContextManager[Transaction]:
     """A transaction that writes. On SQLite it takes the write lock first, so it never fails to upgrade.
 
     On PostgreSQL it raises `Locked` after `lock_wait` seconds, by default half the database time-out.
     """
-    return _begin(True, lock_wait)
+    return _within(found, True) if (found := borrowed.get()) else _begin(True, lock_wait)
 
 
 def reading() -> AbstractContextManager[Transaction]:
-    return _begin(writes=False)
+    return _within(found, False) if (found := borrowed.get()) else _begin(writes=False)
 
 
 @contextmanager

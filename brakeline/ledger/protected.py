@@ -50,8 +50,8 @@ def store_sending(sending: Sending, lock_wait: float | None = None) -> str | Ref
         sending.job_id,
         sending.policy,
         sending.payload,
-        run_at=sending.eta,
-        broker_queue=sending.policy.queue,
+        run_at=0.0 if sending.is_withheld else sending.eta,
+        broker_queue=None if sending.is_withheld else sending.policy.queue,
         sending=sending.token,
         message=sending.message,
         partition=sending.partition,
@@ -95,6 +95,7 @@ def _further_attempt(tx: Transaction, job: JobRow, sending: Sending) -> str | Re
         return Refusal.SPENT
     pruned_counts.keep_endings(tx, [job], with_retries=False)
     out = {"attempt": job.attempt + 1, "due_at": sending.eta or NOW, "broker_queue": sending.policy.queue}
+    out |= {"due_at": NOW, "broker_queue": None} if sending.is_withheld else {}
     _set(tx, job.id, _LIVE_AGAIN | _columns(sending) | out)
     return str(job.id)
 

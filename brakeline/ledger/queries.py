@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, bindparam, func, or_, select
+from sqlalchemy import ColumnElement, and_, bindparam, func, literal_column, or_, select
 
 from brakeline.core.policy import UNDO
 from brakeline.core.states import Outcome, Status
@@ -137,3 +137,9 @@ def longest_waiting(tx: Transaction, pipeline: str, due_at: float) -> str | None
         rows.LIVE, rows.has_status(Status.QUEUED), jobs.c.pipeline == pipeline, jobs.c.due_at == due_at
     )
     return tx.execute(query.limit(1)).scalar()
+
+
+def in_order_of_storing() -> Sequence[JobRow]:
+    """Every job of an embedded ledger."""
+    with reading() as tx:
+        return tx.execute(select(*rows.STATE).order_by(literal_column("rowid"))).all()

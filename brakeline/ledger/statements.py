@@ -54,6 +54,8 @@ class Statement:
 
     def first(self, parameters: Mapping[str, Any], lock_wait: float | None = None) -> JobRow | None:
         """As a transaction of its own."""
+        if connection := database.borrowed.get():
+            return self.first_in(Transaction(connection), parameters)
         if not settings().embedded:
             return self._in_one_trip([parameters], lock_wait)
         with database.reading() if self._query.is_select else database.transaction() as tx:

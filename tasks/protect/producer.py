@@ -17,8 +17,8 @@ from brakeline import ledger
 from brakeline.core import sendings
 from brakeline.core.sendings import Sending
 from brakeline.core.states import Reason, Status
-from brakeline.errors import BrakelineError
-from brakeline.ledger import Ending, Refusal, facts
+from brakeline.errors import BrakelineError, InvalidInput
+from brakeline.ledger import Ending, Refusal, callers, facts
 from brakeline.redaction import redact
 from brakeline.tasks.protect import dispatcher, messages, running
 from brakeline.tasks.protect.messages import Stamp
@@ -34,6 +34,15 @@ def refuse(app: Any, task_id: str) -> None:
     why = f"{task_id} was not run: {sendings.job_id_of(task_id)} has used all its attempts"
     log.warning("%s", why)
     app.backend.mark_as_failure(task_id, MaxRetriesExceededError(why))
+
+
+def _unstored(producer: Any, body: Any, options: dict[str, Any]) -> tuple[bool, Any]:
+    if callers.withholds_messages():
+        raise InvalidInput(
+            f"the ledger cannot hold this message of {options['headers']['task']}, which is over 1 MiB "
+            "or for more than one queue, so send it after your commit"
+        )
+    return True, producer.publish(body, **options)
 
 
 class _Intercepting:
@@ -72,13 +81,13 @@ class Producer:
 
     def _subscribe(self, plain: Any, producer: Any, task_id: str) -> None:
         """The backend is often the broker's server. Whoever waits for the result subscribes again."""
-        if time.monotonic() < self._backend_at:
+        if time.monotonic() < self._backend_at or callers.is_testing():
             return
-        callers = sys.exc_info()[1]
+        handled = sys.exc_info()[1]
         try:
             plain(producer, task_id)
         except Exception as error:
-            if not (self._rules.enforce and messages.never_left(error, callers)):
+            if not (self._rules.enforce and messages.never_left(error, handled)):
                 raise
             self._backend_at = time.monotonic() + _REST
             with suppress(Exception):  # or it would think that it has subscribed
@@ -90,7 +99,7 @@ class Producer:
         headers.pop(messages.HEADER, None)
         queue = messages.queue_of(self._app, options.get("exchange"), options.get("routing_key"))
         if queue is None:
-            return True, producer.publish(body, **options)
+            return _unstored(producer, body, options)
         partition = (
             self._rules.partition(headers["task"], *body[:2]) if isinstance(body, tuple | list) else ""
         )
@@ -100,23 +109,30 @@ class Producer:
         options = options | {"content_type": content_type, "content_encoding": encoding}
         sending = self._sending(queue, body, options)
         if sending is None:
-            return True, producer.publish(body, **options)
+            return _unstored(producer, body, options)
         sending = replace(sending, partition=partition)
         if running.can_keep(sending) and self._rules.has(headers["task"]):
             running.keep(sending)
             return True, None
+        if callers.withholds_messages():
+            with callers.joined():
+                if (found := ledger.store_sending(replace(sending, is_withheld=True))) is Refusal.SPENT:
+                    refuse(self._app, sending.task_id)
+            if found is Refusal.BUSY:
+                raise InvalidInput(f"{sending.task_id} cannot be stored while {sending.job_id} is live")
+            return False, None
         stamp = self._store(sending)
         if isinstance(stamp, Refusal):
             if stamp is Refusal.SPENT:
                 refuse(self._app, sending.task_id)
             return True, None
-        callers = sys.exc_info()[1]
+        handled = sys.exc_info()[1]
         try:
             published = producer.publish(
                 body, **options | {"headers": headers | {messages.HEADER: str(stamp)}}
             )
         except Exception as error:
-            if not self._will_be_sent_later(sending, stamp, error, messages.never_left(error, callers)):
+            if not self._will_be_sent_later(sending, stamp, error, messages.never_left(error, handled)):
                 raise
             log.warning(
                 "the broker is unreachable, so %s waits in the ledger: %s", stamp.job_id, redact(str(error))

@@ -1,7 +1,11 @@
-"""Rates and partitions, for protected tasks."""
+"""Rates, partitions and the caller's transaction, for protected tasks."""
 
 from itertools import pairwise
 
+import psycopg
+
+import brakeline
+from brakeline import testing
 from tests.protect.checks import job, outcome
 from tests.support.pipelines import let_go, runs
 from tests.support.waiting import PATIENCE, until
@@ -32,3 +36,18 @@ def test_a_partition_runs_in_order_and_holds_no_other(served):
 def test_the_worker_finds_the_partition_for_a_sender_that_is_not_protected(served):
     assert outcome(served.send("ordered", "c0", app=served.producer(None))) == "c0"
     assert job("c0").partition == "c"
+
+
+def test_a_task_that_is_sent_in_a_transaction_runs_only_if_that_commits(served):
+    with psycopg.connect(served.site.settings["database_url"]) as connection, brakeline.using(connection):
+        served.send("charge", "rolled-back")
+        connection.rollback()
+        sent = [served.send("charge", "committed"), served.send("charge", "later", options={"countdown": 1})]
+    assert (len(receipts(sent)), runs("rolled-back")) == (2, [])
+
+
+def test_a_test_can_record_a_task_without_sending_it(served):
+    with testing.submitted() as jobs:
+        served.send("charge", "recorded")
+    receipts([served.send("charge", "behind-it")])
+    assert ([(each.pipeline, each.id) for each in jobs], runs("recorded")) == ([("charge", "recorded")], [])

@@ -18,7 +18,7 @@ import webencodings
 from dotenv.parser import parse_stream
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator
 
-from brakeline import broker_url
+from brakeline import broker_url, django_settings
 from brakeline.errors import InvalidInput
 from brakeline.plugins import Plugins, installed
 from brakeline.tasks.compat import raw_environment
@@ -146,7 +146,7 @@ def _check_servers(found: Settings) -> None:
 
 
 def _variables() -> dict[str, str]:
-    """Those that are set. The environment wins over `.env`, and blank means unset."""
+    """Those that are set. The environment wins over Django's, those over `.env`, and blank means unset."""
     path = Path(".env")
     text = webencodings.decode(path.read_bytes(), "utf-8")[0] if path.is_file() else ""
     lines = list(parse_stream(io.StringIO(text)))
@@ -155,9 +155,10 @@ def _variables() -> dict[str, str]:
         if line.error and variable and not variable[0].startswith(_left_out):
             raise InvalidInput(f"cannot read the line of .env that sets {variable[0]}; check its quotes")
     from_file = {line.key: line.value for line in lines if line.key and not line.key.startswith(_left_out)}
+    from_django = django_settings.variables(PREFIX)
     return {
         name: value.strip()
-        for name, value in [*from_file.items(), *os.environ.items()]
+        for name, value in [*from_file.items(), *from_django.items(), *os.environ.items()]
         if name.startswith(PREFIX) and value and value.strip()
     }
 
@@ -198,6 +199,12 @@ def leave_out_of_dotenv(start: str) -> None:
     """From now on, pass over the settings in `.env` whose names start so."""
     global _left_out, _loaded
     _left_out, _loaded = (*_left_out, PREFIX + start), None
+
+
+def read_again() -> None:
+    """Django's have been loaded or changed."""
+    global _loaded
+    _loaded = None
 
 
 _loaded: tuple[object, dict[str, str], dict[type, BaseSettings]] | None = None

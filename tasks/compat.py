@@ -49,6 +49,11 @@ def connection_pools(wrapper: Any) -> dict[str, Any]:
     return getattr(wrapper, "_connection_pools", {})
 
 
+def set_return_value(result: Any, value: Any) -> None:
+    """A `TaskResult` is frozen, and its constructor lacks this field. Django's backends do the same."""
+    object.__setattr__(result, "_return_value", value)
+
+
 # Celery
 
 

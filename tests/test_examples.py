@@ -55,8 +55,8 @@ def test_django_shop(cluster, python):
     cluster.spawn([python, "-m", "celery", "-A", "shop", "worker", "-c1", "--without-mingle"], env=env)
     cluster.call([python, "-m", "django", "migrate", "--run-syncdb"], env=env)
     cluster.spawn([python, "-m", "django", "runserver", "--noreload", f"127.0.0.1:{port}"], env=env)
-    cluster.cli("resume", "shipping", imports="shop.pipelines", env=env)  # any command sets Django up
-    cluster.start_worker(imports="shop.pipelines", env=env)
+    cluster.cli("resume", "shipping", env=env)  # any command sets Django up
+    cluster.spawn([python, EXAMPLES / "django_shop/manage.py", "brakeline", "worker"], "ready, with 2 slots")
     with client_of(port) as shop:
         assert shop.post("/orders").status_code == 400
         assert brakeline.list_jobs() == []

@@ -45,12 +45,17 @@ def build() -> typer.Typer:
     return app
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None, name: str = "brakeline") -> None:
     gc.set_threshold(20_000)  # at the default of 700, a fifth of start-up goes on collecting what it imports
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    run(arguments, name)
+
+
+def run(arguments: list[str] | None, name: str = "brakeline") -> None:
+    """Always ends with `SystemExit`."""
     try:
-        build()(prog_name="brakeline")
+        build()(arguments, prog_name=name)
     except BrakelineError as error:
         from brakeline.cli.text import printable
         from brakeline.redaction import redact

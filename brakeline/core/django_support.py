@@ -19,12 +19,16 @@ _owner = os.getpid()
 _inherited: list[object] = []  # never freed, since some drivers hang up when a connection is
 
 
+def is_set_up() -> bool:
+    """Or is being set up."""
+    apps = getattr(sys.modules.get("django.apps"), "apps", None)
+    return apps is not None and (apps.ready or apps.loading)
+
+
 def set_up() -> None:
     """If Django is in use, since a pipeline's module may import a model."""
-    if os.environ.get("DJANGO_SETTINGS_MODULE") and importlib.util.find_spec("django"):
-        apps = importlib.import_module("django.apps").apps
-        if not (apps.ready or apps.loading):
-            importlib.import_module("django").setup()
+    if os.environ.get("DJANGO_SETTINGS_MODULE") and not is_set_up() and importlib.util.find_spec("django"):
+        importlib.import_module("django").setup()
 
 
 def _connections() -> Iterator[tuple[Any, str]]:

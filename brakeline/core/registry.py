@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import importlib
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeGuard
 
+from brakeline import django_settings
 from brakeline.core import django_support
 from brakeline.errors import InvalidInput
 from brakeline.plugins import Plugin, installed
@@ -57,22 +60,36 @@ def has_schedule(name: str) -> bool:
     return any(name in pipeline.schedules for pipeline, _module in _defined.values())
 
 
+def is_defined(name: str) -> bool:
+    return name in _defined
+
+
+def is_engines(name: str) -> bool:
+    return _ENGINE.module_of(name) is not None
+
+
+@contextmanager
+def _importing(what: str) -> Iterator[None]:
+    # As `celery -A` does, and for the import alone: the folder may be a repository under review.
+    folder = str(Path.cwd())
+    sys.path.insert(0, folder)
+    try:
+        django_support.set_up()
+        yield
+    except Exception as error:
+        raise InvalidInput(f"{what}, which failed to import: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(folder)
+
+
 def _import_users_modules() -> None:
     for module in settings().imports:
-        if module in sys.modules:
-            continue
-        # As `celery -A` does, and for the import alone: the folder may be a repository under review.
-        folder = str(Path.cwd())
-        sys.path.insert(0, folder)
-        try:
-            django_support.set_up()
-            importlib.import_module(module)
-        except Exception as error:
-            raise InvalidInput(
-                f"BRAKELINE_IMPORTS names {module!r}, which failed to import: {type(error).__name__}: {error}"
-            ) from error
-        finally:
-            sys.path.remove(folder)
+        if module not in sys.modules:
+            with _importing(f"BRAKELINE_IMPORTS names {module!r}"):
+                importlib.import_module(module)
+    if not django_support.is_set_up() and django_settings.project() is not None:
+        with _importing("DJANGO_SETTINGS_MODULE names a project"):
+            pass  # as Django is set up, the app imports each `pipelines.py`
 
 
 def find(name: str) -> Pipeline | None:

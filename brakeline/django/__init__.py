@@ -1,0 +1,1 @@
+"""The Django app: add "brakeline.django" to INSTALLED_APPS."""

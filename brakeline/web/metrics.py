@@ -8,7 +8,7 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from brakeline.api import browsing, operations, stats
+from brakeline.api import browsing, demand, operations, stats
 from brakeline.core.states import Status
 from brakeline.errors import LedgerUnavailable
 from brakeline.settings import loaded_plugins
@@ -51,6 +51,16 @@ def _jobs() -> Iterator[Metric]:
     yield _gauge("pipeline_paused", "1 while it is paused.", paused, "pipeline")
     engaged = {name: each.at.timestamp() if each.at else 0 for name, each in stats.brakes().items()}
     yield _gauge("brake_last_engaged_timestamp_seconds", "When it last stopped something.", engaged, "brake")
+
+
+def _demand() -> Iterator[Metric]:
+    queues = demand.by_queue().items()
+    ready = {queue: each.ready for queue, each in queues}
+    yield _gauge("queue_ready_jobs", "Jobs that a new worker could start now.", ready, "queue")
+    ages = {queue: each.oldest_seconds for queue, each in queues}
+    yield _gauge("queue_oldest_ready_seconds", "How long the oldest ready job has been due.", ages, "queue")
+    running = {queue: each.running for queue, each in queues}
+    yield _gauge("queue_running_jobs", "Jobs that are in a slot.", running, "queue")
 
 
 def _runs() -> Iterator[Metric]:
@@ -102,7 +112,7 @@ def _installation() -> Iterator[Metric]:
 class Cluster(Collector):
     def collect(self) -> list[Metric]:
         try:
-            found = [*_jobs(), *_runs(), *_installation()]
+            found = [*_jobs(), *_demand(), *_runs(), *_installation()]
         except LedgerUnavailable:
             found = []
         return [

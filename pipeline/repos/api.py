@@ -26,6 +26,7 @@ class RepoFields(TypedDict, total=False):
     groups: Iterable[str]
     excludes: Iterable[str]
     enabled: bool
+    reviews: bool
 
 
 def add_repo(name: str, location: str, **fields: Unpack[RepoFields]) -> Repo:

@@ -31,6 +31,12 @@ Enabled = Annotated[
     bool | None,
     typer.Option("--enabled/--disabled", help="Disabled keeps it out of nightly and group scans."),
 ]
+Reviews = Annotated[
+    bool | None,
+    typer.Option(
+        "--reviews/--no-reviews", help="Review its pull requests on GitHub at each push. On at first."
+    ),
+]
 
 
 def register(app: typer.Typer) -> None:
@@ -48,6 +54,7 @@ def add(
     groups: Groups = None,
     excludes: Excludes = None,
     enabled: Enabled = None,
+    reviews: Reviews = None,
 ) -> None:
     """Register a repository."""
     fields = _given(locals())
@@ -67,6 +74,7 @@ def change(
     groups: Groups = None,
     excludes: Excludes = None,
     enabled: Enabled = None,
+    reviews: Reviews = None,
 ) -> None:
     """Change a repository. An empty value clears its credential, groups or excludes."""
     fields = _given(locals())
@@ -90,6 +98,7 @@ def list_(as_json: AsJson = False) -> None:
     rows = []
     for repo in repos:
         notes = ["disabled"] * (not repo.enabled) + ["sandbox only"] * repo.require_sandbox
+        notes += ["no reviews"] * (not repo.reviews)
         notes += [f"credential {repo.credential}"] * bool(repo.credential)
         notes += [f"excludes {pattern}" for pattern in repo.excludes]
         groups, scanned = ",".join(repo.groups) or "-", when(_time(repo.scanned_at))

@@ -1,12 +1,10 @@
 """Which branch is a repository's default. In a work tree HEAD is no guide: it may be the change itself."""
 
 import os
-from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from brakeline.errors import Refuse
 from brakeline.pipeline.repos.git.command import ask
-from brakeline.pipeline.repos.git.locations import is_local
+from brakeline.pipeline.repos.git.locations import local_folder
 from brakeline.pipeline.repos.git.store import Store, layout
 from brakeline.pipeline.repos.repository import Repository
 
@@ -16,10 +14,9 @@ _LOCAL, _ORIGIN = "refs/heads/", "refs/remotes/origin/"
 
 def head(repository: Repository, store: Store) -> str:
     """The newest commit of the default branch, in a store that is up to date."""
-    if is_local(repository.location):
-        folder = repository.folder() or Path(unquote(urlsplit(repository.location).path))
-        if layout(folder) == "work tree":
-            return in_work_tree(Store(folder, store.label))
+    folder = repository.folder() or local_folder(repository.location)
+    if folder and layout(folder) == "work tree":
+        return in_work_tree(Store(folder, store.label))
     return store.resolve("HEAD")
 
 

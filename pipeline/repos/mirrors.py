@@ -5,13 +5,13 @@ import hashlib
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from brakeline.errors import Refuse
 from brakeline.pipeline.repos.credentials import login
-from brakeline.pipeline.repos.git.command import NETWORK_SECONDS, GitFailed, git
+from brakeline.pipeline.repos.git.command import MIRRORS, NETWORK_SECONDS, GitFailed, git
 from brakeline.pipeline.repos.git.locations import checked_ref
 from brakeline.pipeline.repos.git.store import Store
 from brakeline.settings import settings
@@ -30,26 +30,40 @@ def mirror(url: str, credential: str | None, *refs: str, timeout: float = NETWOR
     """The mirror of `url`, up to date for `refs`. It stays off the network if they are commits it has."""
     # The credential is part of the name, so a job without it cannot read what another fetched with it.
     name = hashlib.sha256(f"{url}\0{credential or ''}".encode(errors="surrogateescape")).hexdigest()[:32]
-    store = Store(settings().home / "mirrors" / f"{name}.git", url)
+    store = Store(settings().home / MIRRORS / f"{name}.git", url)
     with _locked(store.folder.with_suffix(".lock"), timeout):
-        exists = store.folder.exists()
-        if exists and refs and all(_COMMIT.fullmatch(ref) and store.find(ref) for ref in refs):
+        if store.folder.exists() and refs and all(_COMMIT.fullmatch(ref) and store.find(ref) for ref in refs):
             return store
         env = login(url, credential)
         try:
-            if exists:
-                _update(store.folder, url, env, timeout)
-            else:
-                _clone(store.folder, url, env, timeout)
-            for ref in map(checked_ref, refs):
-                # Pull request heads, and commits that no branch holds, come only when asked for.
-                unusual = ref.startswith("refs/") and not ref.startswith(("refs/heads/", "refs/tags/"))
-                if unusual or (_COMMIT.fullmatch(ref) and not store.find(ref)):
-                    spec = f"+{ref}:{ref}" if unusual else f"+{ref}:refs/kept/{ref}"
-                    _fetch_if_there(store.folder, url, spec, env, timeout)
+            while not _fetched(store, refs, env, timeout):
+                continue
         except (Refuse, GitFailed) as error:
             raise type(error)(f"cannot read {url}: {error}") from None
     return store
+
+
+def _fetched(store: Store, refs: Sequence[str], env: dict[str, str], timeout: float) -> bool:
+    """False if the login was refused for being too new, which lasts a few seconds."""
+    folder, url = store.folder, store.label
+    try:
+        (_update if folder.exists() else _clone)(folder, url, env, timeout)
+        for ref in map(checked_ref, refs):
+            # Pull request heads, and commits that no branch holds, come only when asked for.
+            unusual = ref.startswith("refs/") and not ref.startswith(("refs/heads/", "refs/tags/"))
+            if unusual or (_COMMIT.fullmatch(ref) and not store.find(ref)):
+                spec = f"+{ref}:{ref}" if unusual else f"+{ref}:refs/kept/{ref}"
+                _fetch_if_there(folder, url, spec, env, timeout)
+    except Refuse as error:
+        if token := env.get("LOGIN_TOKEN"):
+            from brakeline.pipeline.repos.github import client
+
+            if client.waited_for(token):
+                return False
+            if client.forget(token):
+                raise GitFailed(str(error)) from None
+        raise
+    return True
 
 
 def _fetch_if_there(folder: Path, url: str, spec: str, env: dict[str, str], timeout: float) -> None:

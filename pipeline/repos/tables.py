@@ -17,6 +17,7 @@ repositories = sa.Table(
     sa.Column("excludes", sa.JSON, nullable=False),
     sa.Column("enabled", sa.Boolean, nullable=False),
     sa.Column("scanned_at", sa.Double),
+    sa.Column("reviews", sa.Boolean, nullable=False, server_default=sa.true()),
     sa.CheckConstraint(
         "frequency IN ('daily', 'weekly', 'monthly', 'on-demand')", name="brakeline_repositories_frequency"
     ),

@@ -4,6 +4,7 @@ import logging
 import posixpath
 import shlex
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
@@ -20,6 +21,7 @@ from brakeline.pipeline.review import limits
 from brakeline.pipeline.review.change import Change
 from brakeline.pipeline.review.findings import Finding, Json, Outcome
 from brakeline.pipeline.review.options import Analyser, Severity
+from brakeline.pipeline.scan.inventory import shown
 from brakeline.redaction import redact
 
 log = logging.getLogger(__name__)
@@ -78,6 +80,7 @@ def _requires_sandbox(change: Change) -> bool:
 
 def read_sarif(document: Any, analyser: Analyser, change: Change, checkout: Path) -> Outcome:
     outcome, paths = Outcome(), set(files_for(analyser, change))
+    placer = _Placer(change, paths)
     for run in document["runs"]:
         if run.get("results") is None or any(
             each.get("executionSuccessful") is False for each in run.get("invocations") or ()
@@ -86,8 +89,13 @@ def read_sarif(document: Any, analyser: Analyser, change: Change, checkout: Path
         for result, rule in _problems(run):
             place = (result.get("locations") or [{}])[0].get("physicalLocation") or {}
             path = _path(place.get("artifactLocation") or {}, run, checkout)
-            if path not in paths:
+            meant = placer.changed_files(path)
+            if len(meant) > 1:
+                why = f"it reported on {path}, which could be any of several files"
+                outcome.unread |= dict.fromkeys(paths.intersection(meant), why)
+            if len(meant) != 1:
                 continue
+            [path] = meant
             file, region = change.reviewed[path], place.get("region") or {}
             first = int(region.get("startLine") or 0)
             last = int(region.get("endLine") or first)
@@ -114,6 +122,32 @@ def read_sarif(document: Any, analyser: Analyser, change: Change, checkout: Path
     if not document["runs"]:
         outcome.unread = dict.fromkeys(paths, "its SARIF holds no run")
     return outcome
+
+
+class _Placer:
+    """A tool that runs in a subfolder or a container writes its paths from there."""
+
+    def __init__(self, change: Change, changed: set[str]) -> None:
+        self._change, self._changed = change, changed
+
+    def changed_files(self, path: str) -> list[str]:
+        """Every file that the path could mean, if one of them changed."""
+        if path in self._changed:
+            return [path]
+        if not any(_could_mean(path, each) for each in self._changed) or path in self._tracked:
+            return []
+        meant = [each for each in self._tracked if _could_mean(path, each)]
+        meant = [max(meant, key=len)] if path.startswith("/") else meant
+        return meant if self._changed.intersection(meant) else []
+
+    @cached_property
+    def _tracked(self) -> set[str]:
+        head = self._change.head
+        return {shown(entry.path) for entry in self._change.repository.open(head).tree(head)}
+
+
+def _could_mean(given: str, file: str) -> bool:
+    return given.endswith(f"/{file}") if given.startswith("/") else file.endswith(f"/{given}")
 
 
 def _problems(run: Json) -> Iterator[tuple[Json, Json]]:

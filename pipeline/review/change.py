@@ -11,6 +11,7 @@ from typing import Any
 from brakeline.errors import NotFound
 from brakeline.pipeline.repos import repo_config
 from brakeline.pipeline.repos.git.command import git
+from brakeline.pipeline.repos.git.locations import local_folder
 from brakeline.pipeline.repos.git.store import Store, layout
 from brakeline.pipeline.repos.github import addresses
 from brakeline.pipeline.repos.ledger import repositories
@@ -37,9 +38,14 @@ class Change:
         return {file.path: file for file in self.files if file.left_out is None}
 
     @property
-    def repo_key(self) -> str:
-        """The same for a repository whether it is given by name, by URL or through a pull request."""
-        return addresses.slug_of(self.repository.location) or ascii(self.repository.location)
+    def repo_keys(self) -> list[str]:
+        """What its marks are kept under, so that they follow it by name, URL, path or pull request."""
+        name, location = self.repository.name, self.repository.location
+        spellings = [location]
+        if folder := local_folder(location):
+            spellings += [str(folder), folder.as_uri()]
+        keys = [addresses.slug_of(each) or ascii(each) for each in spellings]
+        return list(dict.fromkeys(keys + [f"named {name}"] * self.repository.registered))
 
     def store(self, job_id: str) -> None:
         parts = {each.name: getattr(self, each.name) for each in fields(self)}

@@ -27,6 +27,12 @@ class Severity(StrEnum):
     high = "high"
 
 
+class Tests(StrEnum):
+    apart = "apart"
+    count_ = "count"
+    skip = "skip"
+
+
 def register(app: typer.Typer) -> None:
     app.command()(review)
 
@@ -55,6 +61,9 @@ def review(
     fail_on: Annotated[
         Severity | None, Option(help="Exit 1 on a finding this grave, or if the review is partial.")
     ] = None,
+    tests: Annotated[
+        Tests | None, Option(help="Rate copies in test code low (the default), like others, or not at all.")
+    ] = None,
     format: Annotated[Format | None, Option(help="By default text, or what --output's suffix says.")] = None,
     output: Annotated[Path | None, Option(metavar="FILE", help="Write the report here.")] = None,
     job: Annotated[str | None, Option(metavar="ID", help="Print a past review's report instead.")] = None,
@@ -66,7 +75,7 @@ def review(
 ) -> None:
     """Review a change for repeated code, with your analysers, and with a model if one is set up."""
     given = dict(repo=repo, base=base, head=head, pr=pr, post=post, model=model, fail_on=fail_on)  # noqa: C408
-    payload = {name: value for name, value in given.items() if value is not None}
+    payload = {name: value for name, value in (given | {"tests": tests}).items() if value is not None}
     about_job = diff + (dismiss is not None) + (restore is not None)
     if job is not None and payload:
         raise InvalidInput("--job is about a past review, so it takes no repository, range or gate")

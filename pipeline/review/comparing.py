@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from brakeline.pipeline.repos.git.store import Store
 from brakeline.pipeline.review import limits
 from brakeline.pipeline.review.diff import FileDiff
 from brakeline.pipeline.review.options import Config
+from brakeline.pipeline.review.scopes import scopes
 from brakeline.pipeline.scan.inventory import not_own_code, shown
 from brakeline.pipeline.scan.languages import BY_SUFFIX, UNREAD, suffix_of
 
@@ -55,7 +57,7 @@ def compare(store: Store, old: str, new: str, config: Config, scratch: Path) -> 
     room = _Room(config)
     for some in _within_size(store, wanted, config):
         if room.files and room.lines:
-            _add_patches(store, some, scratch)
+            _add_patches(store, some, scratch, config.max_file_lines)
         for entry in some:
             room.admit(entry.file)
     for entry in entries:
@@ -122,7 +124,7 @@ def _within_size(store: Store, entries: Sequence[_Entry], config: Config) -> Ite
     yield some
 
 
-def _add_patches(store: Store, entries: Sequence[_Entry], scratch: Path) -> None:
+def _add_patches(store: Store, entries: Sequence[_Entry], scratch: Path, most_lines: int) -> None:
     """Git compares the contents under numbers, away from the repository.
 
     There no name needs quoting, and neither a `.gitattributes` in the change nor anyone's git
@@ -152,7 +154,11 @@ def _add_patches(store: Store, entries: Sequence[_Entry], scratch: Path) -> None
         _, diff = ask("diff", *options, "old", "new", cwd=Path(folder), env=alone | {"GIT_DIFF_OPTS": "-u3"})
     _, *parts = _SECTION.split(diff.decode(errors="replace"))
     for name, patch in zip(parts[::2], parts[1::2], strict=True):
-        entries[int(name)].file.patch = patch
+        file, _, _, blob = entries[int(name)]
+        file.patch = patch
+        if blob and file.changed_lines <= most_lines:
+            # Of a copy, since what a diff works out is kept, and this one may yet be left out.
+            file.scopes = scopes(webencodings.decode(contents[blob], "utf-8")[0], replace(file).shown)
 
 
 class _Room:
@@ -164,7 +170,7 @@ class _Room:
         if file.left_out is not None:
             return
         if why := self._why_not(file):
-            file.patch, file.left_out, file.by_design = "", why, False
+            file.patch, file.scopes, file.left_out, file.by_design = "", [], why, False
         else:
             self.files -= 1
             self.lines -= file.changed_lines

@@ -60,10 +60,9 @@ class Judge:
             body = f"Lines {here.first}-{here.last} are {_HOW[copies.kind]} {named}."
             body += f"{self._differences(span, others[0])} Consider sharing one implementation."
             title = f"This repeats `{self._place(head, others[0])}`"
-            severity: Severity = "low" if copies.kind == "near" else "medium"
-            yield Finding(
-                here.path, line, severity, "duplication", "repeated-code", title, body, diff.shown[line]
-            )
+            severity, test = self._rating(head, copies)
+            said = (title, body, diff.shown[line])
+            yield Finding(here.path, line, severity, "duplication", "repeated-code", *said, test=test)
 
     def left_behind(self, copies: Copies) -> Iterator[Finding]:
         """One finding for each copy that was edited where another, left alone, has the same code."""
@@ -87,11 +86,16 @@ class Judge:
                 f"If the edit is a fix, {'they' if many else 'that'} may need it too."
             )
             name = base.function_name(span)
-            severity: Severity = "low" if copies.kind == "near" else "medium"
-            quote = edit.diff.shown.get(edit.line, name or "")
+            severity, test = self._rating(base, copies)
+            said = (title, body, edit.diff.shown.get(edit.line, name or ""))
             yield Finding(
-                edit.diff.path, edit.line, severity, "duplication", "one-copy-changed", title, body, quote
+                edit.diff.path, edit.line, severity, "duplication", "one-copy-changed", *said, test=test
             )
+
+    def _rating(self, corpus: Corpus, copies: Copies) -> tuple[Severity, bool]:
+        """The severity, and whether the group is set apart as test code."""
+        test = self._change.config.tests == "apart" and corpus.is_test(*copies.spans)
+        return "low" if test or copies.kind == "near" else "medium", test
 
     def _place(self, corpus: Corpus, span: Span) -> _Place:
         file = corpus.file(span)

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,6 +36,8 @@ class FileDiff:
     """Why no source reads it."""
     by_design: bool = True
     """False if leaving it out makes the review partial."""
+    scopes: list[tuple[int, str]] = field(default_factory=list)
+    """The class and function that the shown lines are in, from each of these lines on."""
 
     @cached_property
     def hunks(self) -> list[Hunk]:
@@ -94,6 +96,9 @@ class FileDiff:
         else:
             return old + shift
         return line.new if line.old == old else old + shift
+
+    def scope_of(self, line: int) -> str:
+        return next((scope for first, scope in reversed(self.scopes) if first <= line), "")
 
     def beside(self, line: Line) -> int:
         """The line of the new file that a remark on `line` belongs to. The file may end at a removal."""

@@ -17,10 +17,12 @@ from brakeline.pipeline.review.neighbours import neighbours
 from brakeline.pipeline.scan import cache
 from brakeline.pipeline.scan.baseline import new_places
 from brakeline.pipeline.scan.corpus import Corpus
-from brakeline.pipeline.scan.inventory import File, Inventory, TooLarge, shown
+from brakeline.pipeline.scan.inventory import File, Inventory, Rules, TooLarge, shown
 from brakeline.pipeline.scan.matching import Criteria, find_copies
 from brakeline.pipeline.scan.options import Options
+from brakeline.pipeline.scan.patterns import Patterns
 from brakeline.pipeline.scan.plan import Plan, Source
+from brakeline.pipeline.scan.testcode import Treatment
 
 
 def plan_for(change: Change) -> Plan:
@@ -29,26 +31,32 @@ def plan_for(change: Change) -> Plan:
     store = repository.open(change.base, change.head)
     options = repo_config.from_commit(store, change.base, "scan", Options) or Options()
     own = repositories.find(repository.name) if repository.registered else None
-    excludes = [*options.exclude, *(own.excludes if own else ())]
+    options.tests = change.config.tests
+    rules = _rules(options, own, options.tests)
     head, base = Inventory(), Inventory()
-    head.add_commit(0, store, change.head, excludes)
-    base.add_commit(0, store, change.merge_base, excludes)
+    head.add_commit(0, store, change.head, rules)
+    base.add_commit(0, store, change.merge_base, rules)
     skipped = [skip for skip in head.skipped if shown(skip[1]) in change.reviewed]
     sources = [Source(repository, change.head, change.merge_base)]
     if own is not None:
         for other in repositories.every():
             if other.enabled and other.location != own.location and set(other.groups) & set(own.groups):
-                sources.append(_add(head, len(sources), other))
+                sources.append(_add(head, len(sources), other, options.tests))
     return Plan(sources, options, head.files, base.files, skipped)
 
 
-def _add(inventory: Inventory, number: int, known: repositories.Repo) -> Source:
+def _rules(options: Options, known: repositories.Repo | None, tests: Treatment) -> Rules:
+    excludes = Patterns([*options.exclude, *(known.excludes if known else ())])
+    return Rules(excludes, Patterns(options.test_patterns), skip_tests=tests == "skip")
+
+
+def _add(inventory: Inventory, number: int, known: repositories.Repo, tests: Treatment) -> Source:
     repository = Repository.named(known.name)
     try:
         store = repository.open("HEAD")
         commit = store.resolve()
         options = repo_config.from_commit(store, commit, "scan", Options) or Options()
-        inventory.add_commit(number, store, commit, [*options.exclude, *known.excludes])
+        inventory.add_commit(number, store, commit, _rules(options, known, tests))
     except TooLarge:
         raise
     except (Refuse, InvalidInput, GitFailed) as error:

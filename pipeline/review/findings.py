@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -13,6 +13,10 @@ from brakeline.pipeline.review.diff import FileDiff
 from brakeline.pipeline.review.options import SEVERITIES, Severity
 
 Json = dict[str, Any]
+
+ALREADY_POSTED = "already posted"
+
+_CODE_DIGITS, _FILE_DIGITS = 8, 4
 
 
 @dataclass
@@ -29,14 +33,16 @@ class Finding:
     """The code that it is about."""
     in_diff: bool = False
     id: str = ""
+    test: bool = False
+    """Whether it is set apart as a copy among tests, which gets no comment on its line."""
 
     def __post_init__(self) -> None:
         self.title = cut(" ".join(self.title.split()), limits.TITLE_CHARS)
         self.body = cut(self.body.strip(), limits.BODY_CHARS)
         self.quote = cut(self.quote.strip(), limits.QUOTE_CHARS)
 
-    def rank(self) -> tuple[int, str, int]:
-        return -SEVERITIES.index(self.severity), self.path, self.line
+    def rank(self) -> tuple[int, bool, str, int]:
+        return -SEVERITIES.index(self.severity), self.test, self.path, self.line
 
     def dropped(self, reason: str) -> Json:
         kept = ("id", "path", "line", "severity", "source", "title")
@@ -69,15 +75,40 @@ class Outcome:
         return cls(**parts)
 
 
-def identify(findings: Iterable[Finding], files: dict[str, FileDiff]) -> None:
+def identify(findings: Iterable[Finding], files: dict[str, FileDiff], known: Collection[str] = ()) -> None:
     """Give each finding an id that follows its code, so that it outlives a push that shifts the lines.
 
-    The wording is left out, since a model words one finding differently each time.
+    The wording is left out, since a model words one finding differently each time. Ids once left out the
+    function too, and a finding that is `known` by such an id keeps it.
     """
     seen: Counter[str] = Counter()
     for finding in sorted(findings, key=lambda finding: finding.line):
-        file = files[finding.path]
-        key = json.dumps([finding.source, finding.rule, file.old_path, finding.quote.split()])
-        finding.id = hashlib.sha256(f"{key}{seen[key]}".encode()).hexdigest()[:12]
+        file, code = files[finding.path], finding.quote.split()
+        former = json.dumps([finding.source, finding.rule, file.old_path, code])
+        key = json.dumps([finding.source, finding.rule, code, file.scope_of(finding.line)])
+        finding.id = _digits(f"{former}{seen[former]}", _CODE_DIGITS + _FILE_DIGITS)
+        if finding.id not in known:
+            finding.id = _digits(f"{key}{seen[key + file.path]}", _CODE_DIGITS) + _of_file(file)
         finding.in_diff = finding.line in file.shown
-        seen[key] += 1
+        seen.update([former, key + file.path])
+
+
+def among(ids: Collection[str], findings: Iterable[Finding], files: Iterable[FileDiff]) -> set[str]:
+    """Which of the findings' ids these stand for. One whose file has left the change was renamed with it."""
+    present = set(map(_of_file, files))
+    renamed = Counter(each[:_CODE_DIGITS] for each in ids if each[_CODE_DIGITS:] not in present)
+    found = set()
+    for finding in findings:
+        if finding.id not in ids and not renamed[finding.id[:_CODE_DIGITS]]:
+            continue
+        renamed[finding.id[:_CODE_DIGITS]] -= finding.id not in ids
+        found.add(finding.id)
+    return found
+
+
+def _of_file(file: FileDiff) -> str:
+    return _digits(file.old_path, _FILE_DIGITS)
+
+
+def _digits(text: str, count: int) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:count]

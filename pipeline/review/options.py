@@ -10,6 +10,7 @@ from brakeline.pipeline.repos.github import addresses
 from brakeline.pipeline.repos.repo_config import checked_pattern
 from brakeline.pipeline.repos.repository import RefField, RepositoryField
 from brakeline.pipeline.scan import limits as scan_limits
+from brakeline.pipeline.scan.testcode import Treatment
 
 Severity = Literal["low", "medium", "high"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
@@ -51,6 +52,7 @@ class Config(_Strict):
     max_comments: int = Field(default=25, ge=1, le=200)
     fail_on: Severity | None = None
     duplication: bool = True
+    tests: Treatment = "apart"
     model: bool = True
     second_pass: bool = False
     rules: list[Annotated[str, Field(min_length=1, max_length=1_000)]] = Field(default=[], max_length=50)
@@ -75,6 +77,7 @@ class ReviewPayload(_Strict):
     post: bool = False
     model: bool = True
     fail_on: Severity | None = None
+    tests: Treatment | None = None
 
     @model_validator(mode="after")
     def _one_change(self, info: ValidationInfo) -> Self:

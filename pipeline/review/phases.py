@@ -31,6 +31,7 @@ def prepare(ctx: Context, data: Json) -> Json:
         from brakeline.pipeline.review.github.opening import read_pull
 
         change = read_pull(ctx, data)
+    change.config.tests = data.get("tests") or change.config.tests
     change.store(ctx.job_id)
     return {"head": change.head, "files": len(change.files)}
 
@@ -90,7 +91,7 @@ def finalize(ctx: Context, data: list[Json | None]) -> Json:
     if reviews.head_of(ctx.job_id) is None:  # a rerun that took over, whose diff must outlive the first job
         change.store(ctx.job_id)
     outcomes = report.outcomes_of(ctx.carry, data, ctx.failures)
-    dismissed = reviews.dismissed(change.repo_key)
+    dismissed = reviews.dismissed(change.repo_keys)
 
     def build(posted: set[str]) -> Json:
         built = report.build(

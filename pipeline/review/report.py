@@ -7,11 +7,9 @@ from dataclasses import asdict
 
 from brakeline.pipeline.review import batches, limits
 from brakeline.pipeline.review.change import Change
-from brakeline.pipeline.review.findings import Finding, Json, Outcome, identify
+from brakeline.pipeline.review.findings import ALREADY_POSTED, Finding, Json, Outcome, among, identify
 from brakeline.pipeline.review.options import SEVERITIES, Severity
 from brakeline.pipeline.scan.inventory import shown
-
-ALREADY_POSTED = "already posted"
 
 
 def outcomes_of(
@@ -35,7 +33,8 @@ def build(
     posted: Collection[str] = (),
 ) -> Json:
     config = change.config
-    standing, dropped = _sift(change, outcomes, dismissed)
+    standing, dropped = _sift(change, outcomes, dismissed, posted)
+    posted = among(posted, standing, change.files)
     dropped += [each.dropped(ALREADY_POSTED) for each in standing if each.id in posted]
     fresh = [each for each in standing if each.id not in posted]
     over = f"past max_comments ({config.max_comments})"
@@ -50,6 +49,7 @@ def build(
         "lines": sum(change.reviewed[path].changed_lines for path in read),
         # Those that were capped or posted before are still in the code, so they count here and in the gate.
         "findings": len(standing),
+        "test_findings": sum(each.test for each in standing),
         "by_severity": {name: sum(each.severity == name for each in standing) for name in SEVERITIES},
         "dropped": len(dropped),
         "not_reviewed": len({each["path"] for each in not_reviewed}),
@@ -71,7 +71,7 @@ def build(
 
 
 def _sift(
-    change: Change, outcomes: Sequence[Outcome], dismissed: Collection[str]
+    change: Change, outcomes: Sequence[Outcome], dismissed: Collection[str], posted: Collection[str]
 ) -> tuple[list[Finding], list[Json]]:
     """The findings that stand, gravest first, and those that do not."""
     kept, dropped = [], []
@@ -85,7 +85,7 @@ def _sift(
         else:
             kept.append(finding)
             seen |= keys
-    identify(kept, change.reviewed)
+    identify(kept, change.reviewed, {*dismissed, *posted})
     standing, least = [], change.config.min_severity
     for finding in kept:
         if finding.id in dismissed:

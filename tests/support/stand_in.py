@@ -83,7 +83,7 @@ class StandIn:
                 except OSError:
                     pass  # the client was killed
 
-            do_GET = do_POST = do_PATCH = do_DELETE = serve
+            do_GET = do_PUT = do_POST = do_PATCH = do_DELETE = serve
 
         class Server(ThreadingHTTPServer):
             request_queue_size = 100

@@ -12,9 +12,11 @@ import psutil
 from brakeline.errors import BrakelineError, Refuse
 from brakeline.pipeline.repos.git.locations import SCHEMES
 from brakeline.redaction import redact
+from brakeline.settings import settings
 
 LOCAL_SECONDS = 120.0
 NETWORK_SECONDS = 900.0
+MIRRORS = "mirrors"
 
 _PERMANENT = re.compile(
     r"authentication failed|could not read (username|password)|permission denied|host key verification"
@@ -22,6 +24,7 @@ _PERMANENT = re.compile(
     r"|returned error: 40[134]|not exported|dubious ownership",
     re.IGNORECASE,
 )
+_UNTRUSTED = re.compile(r"SSL certificate|certificate verification failed", re.IGNORECASE)
 _DAMAGED = re.compile(
     r"bad config|index file|gitfile|packed-refs|object \S+ .*is corrupt|could not read [0-9a-f]{40}"
     r"|repository extension|repo version",
@@ -75,6 +78,8 @@ def _failure(
     text = f"git {command} failed: {redact(said)[-1000:]}"
     if _DAMAGED.search(said) and command not in ("clone", "fetch", "ls-remote"):  # a host may mend its own
         return Refuse(f"{text}; repair that, or clone it again")
+    if _UNTRUSTED.search(said):
+        return Refuse(f"{text}; for a private authority, set GIT_SSL_CAINFO to its PEM file")
     return Refuse(text) if _PERMANENT.search(said) else GitFailed(text)
 
 
@@ -86,7 +91,9 @@ def attempt(
     timeout: float = LOCAL_SECONDS,
 ) -> subprocess.CompletedProcess[bytes]:
     """Run git, however it exits. Prefer `git` or `ask`, which never take a failure for an answer."""
-    command = ["git", "-C", str(cwd), *_NO_PROGRAMS, *args]
+    # Under `safe.bareRepository=explicit` git does not find a mirror by itself. Any other stays unfound.
+    ours = cwd.parent.name == MIRRORS and cwd.parent == settings().home / MIRRORS
+    command = ["git", "-C", str(cwd), *["--git-dir=."] * ours, *_NO_PROGRAMS, *args]
     pipe = subprocess.PIPE
     try:
         process = subprocess.Popen(

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from brakeline.errors import InvalidInput
 
@@ -21,6 +21,13 @@ def is_url(location: str) -> bool:
 def is_local(location: str) -> bool:
     """Whether the location exists on one machine only."""
     return not is_url(location) or location.startswith("file://")
+
+
+def local_folder(location: str) -> Path | None:
+    """The folder that a path or a `file://` URL names."""
+    if not is_local(location):
+        return None
+    return Path(unquote(urlsplit(location).path) if is_url(location) else location)
 
 
 def is_unencrypted(url: str) -> bool:

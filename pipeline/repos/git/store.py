@@ -71,7 +71,8 @@ class Store:
         """Make `destination` a repository of its own at `commit`, sharing no file with this one."""
         source = git("rev-parse", "--absolute-git-dir", cwd=self.folder).removesuffix(b"\n")
         destination.mkdir(parents=True, exist_ok=True)
-        git("init", "--quiet", "--template=", cwd=destination)
+        hashes = git("rev-parse", "--show-object-format", cwd=self.folder).decode().strip()
+        git("init", "--quiet", "--template=", f"--object-format={hashes}", cwd=destination)
         fetch = ("fetch", "--quiet", "--tags", "--update-shallow", "--", os.fsdecode(source), commit)
         git(*fetch, cwd=destination, timeout=NETWORK_SECONDS)
         git("checkout", "--quiet", "--detach", commit, cwd=destination, timeout=NETWORK_SECONDS)
@@ -102,7 +103,7 @@ def layout(folder: Path) -> Literal["work tree", "bare", "folder"]:
         if top and (refusal := attempt("rev-parse", "--git-dir", cwd=top)).returncode != 0:
             cure = "; repair that, clone it again, or remove its .git to have it read as plain files"
             said = complaint(refusal)
-            raise Refuse(f"git cannot read {top}: {said}{'' if 'safe.directory' in said else cure}")
+            raise Refuse(f"git cannot read {top}: {said}{'' if 'safe.' in said else cure}")
         return "folder"
     inside, _, prefix = answer.stdout.strip().partition(b"\n")
     if inside != b"true":

@@ -43,8 +43,8 @@ def slug_of(location: str) -> str | None:
 
 
 def every_registered() -> dict[str, repositories.Repo]:
-    """By slug. Of two names for one repository, an enabled one counts."""
-    ordered = sorted(repositories.every(), key=lambda repo: repo.enabled)
+    """By slug. Of two names for one repository, a watched one counts, or else an enabled one."""
+    ordered = sorted(repositories.every(), key=lambda repo: (repo.watched, repo.enabled))
     return {slug: repo for repo in ordered if (slug := slug_of(repo.location))}
 
 

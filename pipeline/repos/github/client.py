@@ -1,4 +1,4 @@
-"""GitHub's REST API, for one repository. It never retries or sleeps: the ledger does both."""
+"""GitHub's REST API, for one repository. It retries nothing but a new token: the ledger does the rest."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -24,9 +24,11 @@ _HEADERS = {
 }
 _PAGES = 100
 _TOKEN_MARGIN = 20 * 60  # longer than a fetch may take
+_NEW_TOKEN_SECONDS = 6  # GitHub's replicas can refuse a token for five
 
 # Installation tokens and when each expires. They live in this process's memory and nowhere else.
 _tokens: dict[tuple[str | None, ...], tuple[str, float]] = {}
+_made_at: dict[str, float] = {}
 
 
 class Unavailable(BrakelineError):
@@ -41,6 +43,25 @@ class Refused(Refuse):
 
 def is_app() -> bool:
     return repos_settings().github_app_id is not None
+
+
+def waited_for(token: str | None) -> bool:
+    """After a refusal: pause if the token is too new to be known everywhere, and say whether it was.
+
+    The next attempt could run in another process, which would make another token, as new.
+    """
+    if token not in _made_at or time.monotonic() > _made_at[token] + _NEW_TOKEN_SECONDS:
+        return False
+    time.sleep(1)
+    return True
+
+
+def forget(token: str | None) -> bool:
+    """Whether it was an installation's, which can be revoked before it expires. The next one will be new."""
+    keys = [key for key, (each, _) in _tokens.items() if each == token]
+    for key in keys:
+        _made_at.pop(_tokens.pop(key)[0], None)
+    return bool(keys)
 
 
 class GitHub:
@@ -99,7 +120,9 @@ class GitHub:
             installation = _body(self._send("GET", self._url("installation"), signed))["id"]
             url = self._url(f"/app/installations/{installation}/access_tokens")
             made = _body(self._send("POST", url, signed, {"repositories": [self.slug.partition("/")[2]]}))
+            _made_at.pop(token, None)
             token = made["token"]
+            _made_at[token] = time.monotonic()
             _tokens[self._key] = token, datetime.fromisoformat(made["expires_at"]).timestamp()
         return token
 
@@ -111,7 +134,11 @@ class GitHub:
         headers = http_helpers.bearer("BRAKELINE_GITHUB_TOKEN", token) if token else {}
         try:
             response = self._http.request(method, url, headers=headers, json=body)
+            while response.status_code == 401 and waited_for(token):
+                response = self._http.request(method, url, headers=headers, json=body)
         except httpx.HTTPError as error:
+            if why := http_helpers.untrusted(error):
+                raise Refuse(f"{self._api} {why}") from None
             raise Unavailable(f"GitHub did not answer {what}: {type(error).__name__}") from None
         if response.is_success:
             return response
@@ -119,8 +146,7 @@ class GitHub:
         if (wait := _rate_limit(response, said)) is not None:
             raise Later(wait, f"GitHub's rate limit: waiting {wait:.0f} s")
         message = f"GitHub answered {what} with {status}: {said}"
-        # An installation token can be revoked before it expires, and the next attempt makes a new one.
-        if status >= 500 or (status == 401 and _tokens.pop(self._key, None) is not None):
+        if status >= 500 or (status == 401 and forget(token)):
             raise Unavailable(message)
         if status in (401, 404):
             login = "the App's id, key and installation" if is_app() else "BRAKELINE_GITHUB_TOKEN"

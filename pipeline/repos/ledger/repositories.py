@@ -36,6 +36,12 @@ class Repo:
     enabled: bool = True
     scanned_at: float | None = None
     """In seconds since the epoch."""
+    reviews: bool = True
+    """Whether its pull requests are reviewed without a person running the command."""
+
+    @property
+    def watched(self) -> bool:
+        return self.enabled and self.reviews
 
 
 def add(repo: Repo) -> Repo:

@@ -49,7 +49,7 @@ def review_files(job_id: str, hunks_of: Container[str] | None = None) -> list[Js
     """
     job = job_of("review", job_id)
     change = Change.load(job.id)
-    dismissed = reviews.dismissed(change.repo_key)
+    dismissed = reviews.dismissed(change.repo_keys)
     findings: dict[str, list[Json]] = {}
     for finding in job.result["findings"] if job.result else ():
         findings.setdefault(finding["path"], []).append(finding | {"dismissed": finding["id"] in dismissed})
@@ -76,11 +76,11 @@ def restore_finding(job_id: str, finding_id: str) -> None:
     reviews.restore(_repo_of(job_id, finding_id), finding_id)
 
 
-def _repo_of(job_id: str, finding_id: str) -> str:
+def _repo_of(job_id: str, finding_id: str) -> list[str]:
     result = review_result(job_id)
     if not finding_id or not any(each["id"] == finding_id for each in result["findings"] + result["dropped"]):
         raise NotFound(f"{result['job_id']} has no finding {finding_id!r}")
-    return Change.load(result["job_id"]).repo_key
+    return Change.load(result["job_id"]).repo_keys
 
 
 def _line(sign: str, old: int, new: int, text: str) -> Json:

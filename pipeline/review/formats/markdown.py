@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from brakeline.pipeline.repos.reports.markdown import prose, span
-from brakeline.pipeline.review.findings import Json
+from brakeline.pipeline.review.findings import ALREADY_POSTED, Json
 from brakeline.pipeline.review.formats import wording
 
 _CODE = re.compile(r"`([^`\n]+)`")
@@ -29,20 +29,30 @@ def comment(finding: Json) -> str:
 
 
 def summary(report: Json, findings: Sequence[Json], room: float = math.inf) -> tuple[str, list[Json]]:
-    """The text, within `room` bytes, and those of `findings` that it had room for."""
+    """The text, within `room` bytes, and those of `findings` that it had room for.
+
+    The report's other findings are in comments, so it only lists them.
+    """
     remarks = [f"- {prose(remark)}" for remark in wording.remarks(report)]
     blocks = [f"## Brakeline review of {report['head'][:7]}", f"{wording.headline(report)}."]
     blocks.append("\n".join(_fitting(remarks, room * 0.1, report)[0]))
     placed = [f"### {_unaddressed(span(wording.place(each)))}\n\n{comment(each)}" for each in findings]
-    shown, count = _fitting(placed, room * 0.6, report)
+    shown, count = _fitting(placed, room * 0.55, report)
     blocks += shown
-    for heading, name in (("Not reviewed", "not_reviewed"), ("Dropped", "dropped")):
+    commented = [each for each in report["findings"] if each not in findings]
+    commented += [each for each in report["dropped"] if each["reason"] == ALREADY_POSTED]
+    lists = (
+        ("In comments", commented, "severity"),
+        ("Not reviewed", report["not_reviewed"], "reason"),
+        ("Dropped", [each for each in report["dropped"] if each["reason"] != ALREADY_POSTED], "reason"),
+    )
+    for heading, entries, remark in lists:
         lines = [
-            f"- {span(wording.place(each))} {_text(each.get('title') or '')} ({prose(each['reason'])})"
-            for each in report[name]
+            f"- {span(wording.place(each))} {_text(each.get('title') or '')} ({prose(each[remark])})"
+            for each in entries
         ]
         if lines:
-            listed = "\n".join(_fitting(lines, room * 0.14, report)[0])
+            listed = "\n".join(_fitting(lines, room * 0.11, report)[0])
             blocks.append(f"<details><summary>{heading}: {len(lines):,}</summary>\n\n{listed}\n\n</details>")
     return "\n\n".join(filter(None, blocks)), list(findings[:count])
 

@@ -5,17 +5,24 @@ from brakeline.pipeline.review.findings import Json
 from brakeline.pipeline.review.formats import wording
 
 _LEVELS = {"high": "error", "medium": "warning", "low": "note"}
+_RULES = {
+    "repeated-code": "The change adds a copy of other code",
+    "one-copy-changed": "The change edits one copy of some code, and leaves another as it was",
+}
 
 
 def render(report: Json) -> str:
     bases = {report["repo"]: "%SRCROOT%"}
-    rules = [{"id": rule} for rule in sorted({finding["rule"] for finding in report["findings"]})]
+    rules = [
+        {"id": rule, "shortDescription": sarif.message(_RULES.get(rule, f"A finding of {rule}"))}
+        for rule in sorted({finding["rule"] for finding in report["findings"]})
+    ]
     caveats = [f"Not reviewed: {each['path']}: {each['reason']}" for each in report["not_reviewed"]]
     caveats += [
         f"Dropped: {wording.place(each)} {each['title']}: {each['reason']}" for each in report["dropped"]
     ]
     results = [_result(report, finding, bases) for finding in report["findings"]]
-    return sarif.document(rules, results, [*report["notes"], *caveats], bases)
+    return sarif.document(rules, results, [*report["notes"], *caveats], bases, "review")
 
 
 def _result(report: Json, finding: Json, bases: dict[str, str]) -> Json:

@@ -13,6 +13,8 @@ def headline(report: Json) -> str:
         return "Nothing to review: no commit of the head changes anything since the base"
     read = f"{counted(summary['lines'], 'changed line')} in {counted(summary['files'], 'file')}"
     found = f"{counted(summary['findings'], 'finding')}" if summary["findings"] else "no findings"
+    if in_tests := summary.get("test_findings"):
+        found += f" ({in_tests:,} in tests)"
     found += f" ({summary['dropped']:,} dropped)" * (bool(summary["dropped"]) and not summary["findings"])
     if not summary["complete"]:
         missed = f"; {counted(summary['not_reviewed'], 'file')} not fully reviewed" * bool(

@@ -76,6 +76,8 @@ def _action(event: str, body: bytes) -> Callable[[Transaction], str]:
     repo = addresses.registered(slug)
     if repo is None or not repo.enabled:
         raise Ignored(f"the repository is {'disabled' if repo else 'not registered'}")
+    if not repo.reviews:
+        raise Ignored("the repository's reviews are switched off")
     if event == "pull_request" and common.action in _ACTIONS:
         found = _PullEvent.model_validate_json(body)
         pull, state = Pull(slug, found.pull_request.number), found.pull_request

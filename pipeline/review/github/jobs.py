@@ -146,7 +146,7 @@ def start_poll() -> None:
 
 
 def _watched() -> list[str]:
-    return sorted(slug for slug, repo in addresses.every_registered().items() if repo.enabled)
+    return sorted(slug for slug, repo in addresses.every_registered().items() if repo.watched)
 
 
 def _registered(url: str) -> Pull:

@@ -1,7 +1,8 @@
-"""Post one review for a head, however often this runs.
+"""Keep one summary on a pull request, and comment on each finding once, however often this runs.
 
-GitHub is the only record of what was posted. The review and its comments appear in one request, whose body
-opens with a mark, so a run that crashed after that request is recognised by the next.
+GitHub is the only record of what was posted. A review and its comments appear in one request, whose body
+opens with a mark, so a run that crashed after that request is recognised by the next. The first review's
+body is also the summary, which each later head rewrites.
 """
 
 import hashlib
@@ -15,6 +16,8 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from brakeline import Context, Later
+from brakeline.ledger import alerts
+from brakeline.ledger.database import transaction
 from brakeline.pipeline.repos.github.addresses import Pull
 from brakeline.pipeline.repos.github.client import GitHub, Refused
 from brakeline.pipeline.review import ownership
@@ -29,16 +32,20 @@ log = logging.getLogger(__name__)
 
 _BODY_BYTES = 60_000  # GitHub takes 65,536 characters, and 65,535 bytes in a check run; the mark needs 2,700
 _MARK = re.compile(r"<!-- brakeline job=(\w+) result=(\w+) findings=([\w,]*) -->")
+_SUMMARY = re.compile(r"\s*<!-- brakeline summary job=(\w+) of=(\w+) -->")
 _TRIAL = "<!-- brakeline trial -->"
 _TRIALS = 16  # two writes each, of the 80 a minute that GitHub allows
 
 
 class _Posted(NamedTuple):
+    id: int
+    mark: str
     job: str
-    result: str
     findings: list[str]
-    head: str
+    """Those that it comments on."""
     url: str
+    summary: tuple[str, str] | None
+    """If it holds the summary: the job that wrote that last, and a digest of the head and its result."""
 
 
 def publish(ctx: Context, change: Change, build: Callable[[set[str]], Json]) -> Json:
@@ -46,19 +53,21 @@ def publish(ctx: Context, change: Change, build: Callable[[set[str]], Json]) -> 
     pull, job = Pull.at(ctx.payload["pr"]), _digest(ctx.job_id)
     whole = build(set())
     ids = [each["id"] for each in whole["findings"] + whole["dropped"] if each["id"]]
-    result = _digest([sorted(ids), whole["summary"]["complete"]])
+    result = _digest([change.head, sorted(ids), whole["summary"]["findings"], whole["summary"]["complete"]])
     with GitHub(pull.slug, partial(ownership.confirm, ctx)) as github:
         login = github.login()
         earlier = own_reviews(github, pull, login)
         report = build({finding for each in earlier if each.job != job for finding in each.findings})
-        url = next((each.url for each in earlier if each.job == job), None)
+        url = next((each.url for each in earlier if each.summary == (job, result)), None)
         skipped = stale = _why_stale(ctx, github, pull, change.head)
         if url is None and stale is None:
-            same_head = [each.result for each in earlier if each.head == change.head]
-            if result in same_head or (same_head and not report["findings"]):
-                skipped = "this commit's review has been posted before"
-            else:
-                url = _post(github, pull, report, f"job={job} result={result}")
+            skipped = "this commit's review has been posted before"
+            try:
+                url = _post(github, pull, report, earlier, job, result)
+            except Refused as error:
+                if error.status not in (403, 404):
+                    raise
+                skipped = _refused(ctx, pull, error)
         if stale is None:
             _decorate(github, pull, login, report["summary"], change.config.labels)
         conclusion = "cancelled" if stale and not url else _conclusion(report)
@@ -73,6 +82,17 @@ def publish(ctx: Context, change: Change, build: Callable[[set[str]], Json]) -> 
     return report | {"posted": {"url": url, "skipped": None if url else skipped}}
 
 
+def _refused(ctx: Context, pull: Pull, error: Refused) -> str:
+    """The review is done, so the job keeps its report. Nobody reads that of one that started by itself."""
+    why = f"{error}; the login may not write pull requests, as a workflow's token may not on one from a fork"
+    log.warning("not posted: %s", why)
+    if ctx.payload["head"]:
+        title, page = f"The review of {pull} was not posted", alerts.job_page(ctx.job_id)
+        with transaction() as tx:
+            alerts.record(tx, [alerts.Alert("unposted", pull.slug, title, why, page)])
+    return why
+
+
 def own_reviews(github: GitHub, pull: Pull, login: str | None) -> list[_Posted]:
     """What this login has posted, since anybody can type a mark. Removes a trial that a crash left."""
     found = []
@@ -84,9 +104,9 @@ def own_reviews(github: GitHub, pull: Pull, login: str | None) -> list[_Posted]:
             if body.startswith(_TRIAL):
                 github.write("DELETE", f"pulls/{pull.number}/reviews/{review['id']}")
         elif mark := _MARK.match(body):
-            found.append(
-                _Posted(mark[1], mark[2], mark[3].split(","), review["commit_id"], review["html_url"])
-            )
+            held = _SUMMARY.match(body, mark.end())
+            about = (mark[3].split(","), review["html_url"], held and (held[1], held[2]))
+            found.append(_Posted(review["id"], mark[0], mark[1], *about))
     return found
 
 
@@ -105,14 +125,31 @@ def _why_stale(ctx: Context, github: GitHub, pull: Pull, head: str) -> str | Non
     return f"{pull} is closed" if state.state == "closed" else f"{pull} has moved on to {state.head.sha[:12]}"
 
 
-def _post(github: GitHub, pull: Pull, report: Json, mark: str) -> str:
+def _post(
+    github: GitHub, pull: Pull, report: Json, earlier: Sequence[_Posted], job: str, result: str
+) -> str | None:
+    """The summary's address, or None if it says all this already."""
     path = f"pulls/{pull.number}/reviews"
+    holder = next((each for each in earlier if each.summary), None)
+    if any(each.summary and each.summary[1] == result for each in earlier):
+        return None
+
+    def summary(inline: Sequence[Json]) -> str:
+        others = [finding for finding in report["findings"] if finding not in inline]
+        text = markdown.summary(report, others, _BODY_BYTES)[0]
+        return f"<!-- brakeline summary job={job} of={result} -->\n\n{text}"
 
     def send(inline: Sequence[Json]) -> str | None:
-        others = [finding for finding in report["findings"] if finding not in inline]
-        text, spelt_out = markdown.summary(report, others, _BODY_BYTES)
-        ids = ",".join(finding["id"] for finding in (*inline, *spelt_out))
-        body = f"<!-- brakeline {mark} findings={ids} -->\n\n{text}"
+        """The review's address, or None if GitHub refuses a comment."""
+        if holder and not inline:
+            return holder.url
+        ids = ",".join(finding["id"] for finding in inline)
+        text = (
+            f"New in {report['head'][:7]}. [The summary]({holder.url}) has all."
+            if holder
+            else summary(inline)
+        )
+        body = f"<!-- brakeline job={job} result={result} findings={ids} -->\n\n{text}"
         # Always a comment: nothing that a review finds or fails to find can approve a change.
         review = {"commit_id": report["head"], "event": "COMMENT", "body": body}
         try:
@@ -123,8 +160,19 @@ def _post(github: GitHub, pull: Pull, report: Json, mark: str) -> str:
             log.warning("some comments go in the summary instead: %s", error)
             return None
 
-    wanted = [finding for finding in report["findings"] if finding["in_diff"]]
-    return send(wanted) or send(_accepted(github, path, report["head"], wanted)) or str(send([]))
+    inline = [finding for finding in report["findings"] if finding["in_diff"] and not finding["test"]]
+    url = next((each.url for each in earlier if each.job == job), None)
+    if url is not None:  # this job crashed after its comments
+        done = {finding for each in earlier if each.job == job for finding in each.findings}
+        inline = [finding for finding in inline if finding["id"] in done]
+    elif (url := send(inline)) is None:
+        inline = _accepted(github, path, report["head"], inline)
+        if (url := send(inline)) is None:
+            inline, url = [], send([])
+    if holder is None:
+        return url
+    github.write("PUT", f"{path}/{holder.id}", {"body": f"{holder.mark}\n\n{summary(inline)}"})
+    return holder.url
 
 
 def _accepted(github: GitHub, path: str, head: str, refused: list[Json]) -> list[Json]:

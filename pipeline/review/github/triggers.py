@@ -111,7 +111,7 @@ def start(tx: Transaction, pipeline: str, pull: Pull, **more: object) -> str:
 def reconcile(pull: Pull, state: PullState) -> str | None:
     """For a review that finds its pull request changed: a delivery may have been lost."""
     repo = addresses.registered(pull.slug)
-    if repo is None or not repo.enabled:
+    if repo is None or not repo.watched:
         return None
     with transaction() as tx:
         return observe(tx, pull, state, fetched=True)

@@ -1,5 +1,7 @@
 """The change that each review read, and the findings that people have marked wrong."""
 
+from collections.abc import Sequence
+
 import sqlalchemy as sa
 
 from brakeline.ledger.database import NOW, reading, transaction, upsert
@@ -31,17 +33,18 @@ def change_of(job_id: str) -> bytes | None:
     return None
 
 
-def dismiss(repo: str, finding: str) -> None:
+def dismiss(keys: Sequence[str], finding: str) -> None:
+    """`keys` all stand for one repository."""
+    rows = [{"repo": key, "finding": finding, "dismissed_at": NOW} for key in keys]
     with transaction() as tx:
-        insert = upsert(tx, dismissals).values(repo=repo, finding=finding, dismissed_at=NOW)
-        tx.execute(insert.on_conflict_do_nothing())
+        tx.execute(upsert(tx, dismissals).values(rows).on_conflict_do_nothing())
 
 
-def restore(repo: str, finding: str) -> None:
+def restore(keys: Sequence[str], finding: str) -> None:
     with transaction() as tx:
-        tx.execute(sa.delete(dismissals).where(dismissals.c.repo == repo, dismissals.c.finding == finding))
+        tx.execute(sa.delete(dismissals).where(dismissals.c.repo.in_(keys), dismissals.c.finding == finding))
 
 
-def dismissed(repo: str) -> set[str]:
+def dismissed(keys: Sequence[str]) -> set[str]:
     with reading() as tx:
-        return set(tx.execute(sa.select(dismissals.c.finding).where(dismissals.c.repo == repo)).scalars())
+        return set(tx.execute(sa.select(dismissals.c.finding).where(dismissals.c.repo.in_(keys))).scalars())

@@ -19,7 +19,7 @@ def was_cut(prompt: str, counted: int | None) -> bool:
     if counted < min(len(_AT_LEAST_A_TOKEN.findall(prompt)), size // _MOST_BYTES_A_TOKEN):
         return True
     # A server keeps its whole context or half of it, give or take a few tokens that open the prompt.
-    return counted + 1 >= _SMALLEST_CONTEXT // 2 and (counted + 1) % 1024 <= 5
+    return any(-1 <= counted - 2**power <= 4 for power in range(11, 21))
 
 
 def could_be_cut(prompt: str) -> bool:

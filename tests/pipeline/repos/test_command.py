@@ -12,6 +12,7 @@ def test_a_repository_is_added_changed_listed_and_removed(site, git_repo):
     site.cli("repo", "set", "shop", "--disabled", "--credential", "", "--group", "web")
     [listed] = site.json("repo", "list", "--json")
     assert listed == {
+        "reviews": True,
         "name": "shop",
         "location": str(git_repo.path),
         "credential": None,

@@ -145,3 +145,28 @@ def test_a_url_that_cannot_be_stored_is_refused_without_being_quoted(url):
 def test_a_ref_that_git_would_read_as_something_else_is_refused(ref):
     with pytest.raises(InvalidInput, match="is not a branch, tag or commit"):
         checked_ref(ref)
+
+
+def test_a_mirror_works_where_bare_repositories_must_be_named(repo, monkeypatch, tmp_path):
+    (tmp_path / "config").write_text("[safe]\nbareRepository = explicit\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    mirror(repo.url, None)
+    commit = repo.commit({"a.txt": "two"})
+    store = mirror(repo.url, None)
+    store.checkout(store.resolve(), tmp_path / "checkout")
+    assert (store.resolve(), (tmp_path / "checkout/a.txt").read_text()) == (commit, "two")
+    shutil.copytree(store.folder, tmp_path / "mirrors" / store.folder.name)
+    with pytest.raises(Refuse, match=r"safe\.bareRepository"):
+        layout(tmp_path / "mirrors" / store.folder.name)
+
+
+@pytest.mark.parametrize(("own", "default"), [("sha256", "sha1"), ("sha1", "sha256")])
+def test_a_checkout_has_its_repositorys_object_format(site, git_repo, monkeypatch, tmp_path, own, default):
+    shutil.rmtree(git_repo.path / ".git")
+    git_repo.git("init", f"--object-format={own}", "--initial-branch=main")
+    git_repo.git("config", "user.name", "Somebody")
+    git_repo.git("config", "user.email", "somebody@example.com")
+    commit = git_repo.commit({"a.txt": "one"})
+    monkeypatch.setenv("GIT_DEFAULT_HASH", default)
+    mirror(git_repo.url, None).checkout(commit, tmp_path / "checkout")
+    assert (len(commit) == 64, (tmp_path / "checkout/a.txt").read_text()) == (own == "sha256", "one")

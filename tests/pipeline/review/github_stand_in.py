@@ -269,6 +269,12 @@ class GitHub(StandIn):
                 )
             case "POST pulls", "reviews":
                 return self._review(request.json, pull, user)
+            case "PUT pulls", "reviews":
+                [review] = [each for each in pull.reviews if str(each.get("id")) == item]
+                if review["user"] != user or not 0 < len(request.json["body"]) <= 65_536:
+                    return refusal(422, "Unprocessable Entity")
+                review["body"] = request.json["body"]
+                return Answer(200, review)
             case "DELETE pulls", "reviews":
                 [review] = [each for each in pull.reviews if str(each["id"]) == item]
                 if review["state"] != "PENDING":

@@ -102,3 +102,22 @@ def test_the_spellings_that_sarif_allows_are_all_read(change, tmp_path):
     assert (found, outcome.unread) == ([(3, "high", "t"), (3, "low", "no x"), (3, "medium", "t")], {})
     run["invocations"] = [{"executionSuccessful": False}]
     assert analysers.read_sarif({"runs": [run]}, analyser, change, tmp_path).unread.keys() == AFTER.keys()
+
+
+@pytest.mark.parametrize(
+    ("uri", "found", "unread"),
+    [
+        ("a.py", ["web/a.py"], []),
+        ("file:///src/web/a.py", ["web/a.py"], []),
+        ("b.py", [], ["web/b.py"]),
+        ("c.py", [], []),
+        ("/src/api/b.py", [], []),
+    ],
+)
+def test_a_path_from_another_folder_is_placed_or_makes_the_review_partial(git_repo, uri, found, unread):
+    after = dict.fromkeys(("web/a.py", "web/b.py", "web/c.py"), "x = 1\n")
+    change = change_of(branch(git_repo, {"api/b.py": "", "c.py": ""}, after))
+    place = {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": 1}}}
+    run = {"tool": {"driver": {}}, "results": [{"message": {"text": "bad"}, "locations": [place]}]}
+    outcome = analysers.read_sarif({"runs": [run]}, Analyser(name="x", command="x"), change, git_repo.path)
+    assert ([each.path for each in outcome.findings], list(outcome.unread)) == (found, unread)

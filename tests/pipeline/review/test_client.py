@@ -1,12 +1,21 @@
 """The GitHub client against the stand-in, with no worker."""
 
+import ssl
+import subprocess
+import threading
 import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from brakeline import InvalidInput, Later, Refuse
+from brakeline.pipeline.repos.git.command import GitFailed
 from brakeline.pipeline.repos.github import addresses
 from brakeline.pipeline.repos.github.client import GitHub, Unavailable, git_token
+from brakeline.pipeline.repos.mirrors import mirror
+from brakeline.pipeline.review.model import questions
+from brakeline.pipeline.review.model.client import Endpoint, Rejected
 from tests.pipeline.review.github_stand_in import TOKEN, refusal
 from tests.support.stand_in import Answer
 
@@ -81,7 +90,51 @@ def test_paging_stays_on_github_and_ends(github, model, slug):
     assert model.requests == []
 
 
-def test_an_apps_token_is_for_one_repository_reused_and_replaced_once_revoked(github, slug, configure):
+def test_a_new_token_that_is_refused_at_first_is_tried_again(github, slug, configure):
+    configure(**github.settings(app=True))
+    github.override("pulls", refusal(401, "Bad credentials"))
+    assert (pulls(slug), len(github.seen("access_tokens"))) == ([], 1)
+    # Git asks once with no login, and once with it.
+    github.override("info/refs", *[Answer(401, b"", {"WWW-Authenticate": 'Basic realm="GitHub"'})] * 2)
+    other = github.create({})
+    assert mirror(f"{github.url}/{other}.git", "github").find("main")
+    assert len(github.seen("access_tokens")) == 2
+
+
+def test_an_untrusted_certificate_is_named_with_its_cure(configure, tmp_path, monkeypatch):
+    with serving_https(tmp_path) as (url, certificate):
+        configure(github_url=url, github_token=TOKEN, model_url=url, models="first")
+        with pytest.raises(Refuse, match=r"not trusted \(self.signed certificate\).*SSL_CERT_FILE"):
+            pulls("acme/shop")
+        with Endpoint() as endpoint, pytest.raises(Rejected, match="SSL_CERT_FILE"):
+            endpoint.ask("first", questions.review("diff", []))
+        with pytest.raises(Refuse, match="GIT_SSL_CAINFO"):
+            mirror(f"{url}/acme/shop.git", None)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        with pytest.raises(Unavailable, match="with 501"):
+            pulls("acme/shop")
+
+
+@contextmanager
+def serving_https(folder):
+    certificate, key = folder / "certificate.pem", folder / "key.pem"
+    making = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*making.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"https://127.0.0.1:{server.server_port}", certificate
+        finally:
+            server.shutdown()
+
+
+def test_an_apps_token_is_for_one_repository_reused_and_replaced_once_revoked(
+    github, slug, configure, monkeypatch
+):
+    monkeypatch.setattr("brakeline.pipeline.repos.github.client._NEW_TOKEN_SECONDS", 0)
     configure(
         **github.settings(app=True) | {"github_app_key": github.key_file.read_text().replace("\n", "\\n")}
     )
@@ -90,6 +143,10 @@ def test_an_apps_token_is_for_one_repository_reused_and_replaced_once_revoked(gi
     with pytest.raises(Unavailable):
         pulls(slug)
     assert pulls(slug) == []
+    github.tokens.clear()
+    with pytest.raises(GitFailed):
+        mirror(f"{github.url}/{slug}.git", "github")
+    assert mirror(f"{github.url}/{slug}.git", "github").find("main")
     assert git_token(f"http://127.0.0.1:1/{slug}.git") is None
 
 

@@ -143,3 +143,27 @@ def test_the_scan_section_of_the_base_applies(git_repo):
         [],
         {"tests/b.py": "excluded in the scan", "c.py": "generated"},
     )
+
+
+INLINE = "#[cfg(test)]\nmod tests {\n" + BY_LANGUAGE[".rs"][1] + "}\n"
+
+
+@pytest.mark.parametrize(
+    ("config", "first", "second", "rated"),
+    [
+        ("", "tests/a.py", "b_test.py", [("low", True)]),
+        ("", "a.rs", "b.rs", [("low", True)]),
+        ("", "a.py", "tests/b.py", [("medium", False)]),
+        ('[scan]\ntest_patterns = ["checks/"]', "checks/a.py", "checks/b.py", [("low", True)]),
+        ('[review]\ntests = "count"', "tests/a.py", "tests/b.py", [("medium", False)]),
+        ('[review]\ntests = "skip"', "tests/a.py", "tests/b.py", []),
+        ('[review]\ntests = "skip"', "a.rs", "b.rs", []),
+    ],
+)
+def test_copies_among_tests_are_low_unless_they_count_or_are_skipped(git_repo, config, first, second, rated):
+    code = INLINE if first.endswith(".rs") else TOTALS
+    repo = branch(git_repo, {"brakeline.toml": config, first: code}, {second: code})
+    assert [(each.severity, each.test) for each in outcome(repo).findings] == rated
+    repo.git("branch", "--force", "main")
+    repo.commit({second: code.replace("> 100", ">= 100")})
+    assert [(each.severity, each.test) for each in outcome(repo).findings] == rated

@@ -5,14 +5,17 @@ import re
 
 import psutil
 import pytest
+import sqlalchemy as sa
 
 import brakeline
+from brakeline.ledger.database import reading
+from brakeline.ledger.tables import alerts
 from brakeline.pipeline.review.github.polling import catch_up
 from brakeline.pipeline.review.github.posting import _TRIALS
 from tests.pipeline.review.driving import RUFF, deliver, finished, jobs_of, reasons, register
 from tests.pipeline.review.github_stand_in import BOT, PERSON, TOKEN, refusal
 from tests.pipeline.review.model_stand_in import claim, error, findings
-from tests.pipeline.scan.samples import TOTALS
+from tests.pipeline.scan.samples import FETCH, TOTALS
 from tests.support.stand_in import Answer
 from tests.support.waiting import until
 
@@ -76,6 +79,50 @@ def test_a_push_repeats_no_comment_and_the_decorations_follow_the_head(opened):
     assert [inline(each) for each in pull.reviews[3:]] == [[], [("a.txt", 1)], [("a.txt", 1)]]
     assert [(each["line"], each["reason"]) for each in job.result["dropped"]] == [(3, "already posted")]
     assert conclusions(pull) == ["success", "failure", "failure"]
+
+
+def summaries(pull):
+    return [each["body"] for each in pull.reviews if "## Brakeline review" in (each["body"] or "")]
+
+
+def test_the_one_summary_follows_the_head_and_a_renamed_file_repeats_no_comment(opened, github):
+    pull = opened({"a.txt": "BUG one\nBUG two\n"})
+    pull.refused_lines = {("a.txt", 2), ("b.txt", 2)}
+    review(pull)
+    job = review(pull.push({"a.txt": None, "b.txt": "BUG one\nBUG two\n"}), "synchronize")
+    [only] = pull.reviews
+    assert job.result["posted"]["url"] == only["html_url"]
+    assert all(part in only["body"] for part in (pull.head[:7], "- `b.txt:1`", "### `b.txt:2`"))
+
+    github.override("PUT ", Answer(502))
+    job = review(pull.push({"c.txt": "BUG one\n"}), "synchronize")
+    assert (job.attempt, [inline(each) for each in pull.reviews]) == (2, [[("a.txt", 1)], [("c.txt", 1)]])
+    [summary] = summaries(pull)
+    assert "3 findings" in summary and "In comments: 2" in summary
+
+    review(pull.push({"b.txt": "fine\n", "c.txt": None}), "synchronize")
+    [summary] = summaries(pull)
+    assert (len(pull.reviews), "No findings" in summary, "b.txt" in summary) == (2, True, False)
+
+
+def test_a_copy_among_tests_is_in_the_summary_and_not_on_its_line(opened):
+    pull = opened({"tests/a.py": FETCH, "tests/b.py": FETCH})
+    review(pull)
+    [posted] = pull.reviews
+    assert inline(posted) == []
+    assert "1 finding (1 in tests)" in posted["body"] and "### `tests/b.py:1`" in posted["body"]
+
+
+def test_a_login_that_may_not_post_still_gets_its_report(opened, github, module_site):
+    pull = opened(BUGS)
+    github.override("POST .*/reviews", *[refusal(403, "Resource not accessible by integration")] * 2)
+    printed = module_site.cli("review", "--pr", pull.url, "--post", "--fail-on", "high", code=1).stdout
+    assert "a.txt:3: high" in printed and "Not posted: GitHub answered POST" in printed
+    job = review(pull.push({"b.txt": "fine\n"}), "synchronize")
+    assert (len(job.result["findings"]), job.result["posted"]["url"]) == (3, None)
+    with reading() as tx:
+        raised = tx.execute(sa.select(alerts.c.title).where(alerts.c.subject == pull.slug)).scalars().all()
+    assert raised == [f"The review of {pull.slug}#{pull.number} was not posted"]
 
 
 def test_a_rerun_posts_nothing_and_somebody_elses_mark_counts_for_nothing(opened):
@@ -165,7 +212,7 @@ def test_a_failed_review_closes_its_check_run_and_only_a_person_starts_another(o
 
 def test_a_rerun_from_the_failed_phase_keeps_the_diff_and_pays_nothing(opened, github, model):
     pull = opened(BUGS)
-    github.override("POST .*/reviews", refusal(403, "Resource not accessible by integration"))
+    github.override("POST .*/reviews", refusal(400, "Bad Request"))
     again = finished(review(pull).rerun(from_failed=True).id)
     assert (len(pull.reviews), len(model.requests), conclusions(pull)) == (1, 1, ["failure", "neutral"])
     assert "+BUG one" in brakeline.review_diff(again.id)

@@ -1,5 +1,6 @@
 """Grounding, merging and rendering: plain functions of their input."""
 
+import hashlib
 import json
 import re
 
@@ -14,7 +15,9 @@ from brakeline.pipeline.review.findings import Finding, Outcome
 from brakeline.pipeline.review.formats import markdown, render, wording
 from brakeline.pipeline.review.model import grounding, pieces
 from brakeline.pipeline.review.options import Config
+from brakeline.pipeline.scan.formats import render as render_scan
 from tests.pipeline.review.model_stand_in import claim
+from tests.pipeline.scan.samples import TOTALS, scan
 
 PATCH = """\
 @@ -1,6 +1,7 @@
@@ -215,4 +218,22 @@ def test_sarif_has_a_result_for_each_finding():
     place = only["locations"][0]["physicalLocation"]
     assert (only["level"], only["message"]["text"]) == ("error", "Wrong. Why {{x}}")
     assert (place["artifactLocation"]["uri"], place["region"]["startLine"]) == ("a.py", 3)
-    assert run["tool"]["driver"]["rules"] == [{"id": only["ruleId"]}]
+    [rule] = run["tool"]["driver"]["rules"]
+    assert rule["id"] == only["ruleId"]
+    assert all(rule[name]["text"] for name in ("shortDescription", "fullDescription", "help"))
+    assert only["partialFingerprints"]["primaryLocationLineHash"] == result["findings"][0]["id"]
+    assert run["automationDetails"] == {"id": "brakeline/review/"}
+
+
+def test_the_scans_sarif_has_its_own_category_and_links_the_other_copies(module_site, git_repo):
+    git_repo.commit({"a.py": TOTALS, "b [1].py": TOTALS})
+    [run] = json.loads(render_scan(scan(git_repo.path), "sarif"))["runs"]
+    assert run["automationDetails"] == {"id": "brakeline/scan/"}
+    assert run["results"][0]["message"]["text"].endswith(r"See [b \[1\].py:1](1).")
+
+
+def test_a_mark_from_before_ids_had_functions_still_holds():
+    released = hashlib.sha256(b'["analyser", "analyser", "a.py", ["retry(user)"]]0').hexdigest()[:12]
+    for name, reason in (("dismissed", "marked wrong"), ("posted", "already posted")):
+        [dropped] = built(Outcome([finding(4)]), **{name: {released}})["dropped"]
+        assert (dropped["id"], dropped["reason"]) == (released, reason)

@@ -13,6 +13,7 @@ from brakeline.ledger.database import transaction
 from brakeline.ledger.tables import jobs, receipts
 from brakeline.pipeline.repos.api import update_repo
 from brakeline.pipeline.review.github import jobs as github_jobs
+from brakeline.pipeline.review.github.jobs import _watched
 from brakeline.pipeline.review.github.polling import catch_up
 from brakeline.pipeline.review.ledger import pulls, reviews
 from tests.pipeline.review.driving import deliver, jobs_of, register
@@ -77,6 +78,13 @@ def test_what_asks_for_no_review_is_ignored(pull, github):
         ["@brakelines", "a@brakeline.example", "> @brakeline", "`@brakeline`", "```\n@brakeline"],
     )
     assert {github_webhook(*each).status for each in quiet} == {200}
+    assert pull.slug in _watched()
+    update_repo(pull.slug.partition("/")[2], reviews=False)
+    assert github_webhook(*pull.event("opened")) == (
+        200,
+        "ignored: the repository's reviews are switched off",
+    )
+    assert pull.slug not in _watched()
     update_repo(pull.slug.partition("/")[2], enabled=False)
     assert github_webhook(*pull.event("opened")) == (200, "ignored: the repository is disabled")
     assert jobs_of(pull) + jobs_of(stranger) + jobs_of(pull, "review.lookup") == []

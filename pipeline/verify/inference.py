@@ -18,6 +18,7 @@ _ADVICE = f"list the steps under [verify] in {repo_config.FILE_NAME} on the defa
 _TEST_GROUPS = ("test", "tests", "testing", "dev")
 _PYTHON_TEST = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
 _REQUIREMENTS = re.compile(r"((dev|test)[-_])?requirements([-_](dev|tests?))?\.txt")
+_JVM_TEST = re.compile(r"(.*/)?(tests?|\w+Test)/.*\.(java|kt|groovy|scala)")
 _DOES_NOTHING = re.compile(r"\s*((echo|printf|exit|true|:)(\s.*)?)?", re.DOTALL)
 _NODE_INSTALLS = {
     "package-lock.json": "npm ci",
@@ -107,30 +108,65 @@ def _go(files: Snapshot) -> list[Step]:
     return [Step("go test -v ./...", tests_ran="--- PASS: ")]
 
 
-_MANIFESTS = {"pyproject.toml": _python, "package.json": _node, "Cargo.toml": _rust, "go.mod": _go}
+def _maven(files: Snapshot) -> list[Step]:
+    if not any(map(_JVM_TEST.fullmatch, files.paths)):
+        return []
+    maven = _wrapper(files, "mvnw", ".mvn/wrapper/maven-wrapper.properties") or "mvn"
+    # Java finds a home without asking HOME, and would keep its downloads in the worker's.
+    command = f'{maven} --batch-mode --no-transfer-progress -Dmaven.repo.local="$HOME/.m2/repository" test'
+    return [Step(command, tests_ran=r"Tests run: ([1-9]\d*), Failures: 0, Errors: 0, Skipped: (?!\1\b)\d+\D")]
 
 
-def _steps(files: Snapshot, manifest: str) -> list[Step]:
+def _gradle(files: Snapshot) -> list[Step]:
+    if not any(map(_JVM_TEST.fullmatch, files.paths)):
+        return []
+    gradle = _wrapper(files, "gradlew", "gradle/wrapper/gradle-wrapper.jar") or "gradle"
+    # Gradle says nothing of tests that pass, so its reports are printed.
+    command = (
+        f'export GRADLE_USER_HOME="$HOME/.gradle" && {gradle} --no-daemon --console=plain test && '
+        "find . -path '*/test-results/*' -name 'TEST-*.xml' -exec grep -h '<testsuite ' {} +"
+    )
+    return [Step(command, tests_ran=r' tests="([1-9]\d*)" skipped="(?!\1")\d+" failures="0" errors="0"')]
+
+
+def _wrapper(files: Snapshot, script: str, needs: str) -> str | None:
+    """A commit made on Windows often lacks the script's mode."""
+    return f"chmod +x {script} && ./{script}" if {script, needs} <= files.paths else None
+
+
+_MANIFESTS: dict[tuple[str, ...], Callable[[Snapshot], list[Step]]] = {
+    ("pyproject.toml",): _python,
+    ("package.json",): _node,
+    ("Cargo.toml",): _rust,
+    ("go.mod",): _go,
+    ("pom.xml",): _maven,
+    ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"): _gradle,
+}
+
+
+def _steps(files: Snapshot, names: tuple[str, ...]) -> list[Step]:
     try:
-        return _MANIFESTS[manifest](files) if manifest in files.paths else []
+        return _MANIFESTS[names](files) if files.paths.intersection(names) else []
     except (ValueError, TypeError, AttributeError, KeyError, RecursionError) as error:
-        raise Refuse(f"{manifest} at {files.commit[:12]} is not valid: {error}") from None
+        raise Refuse(f"{names[0]} at {files.commit[:12]} is not valid: {error}") from None
 
 
 def infer(change: Snapshot, default: Snapshot) -> list[Step]:
     """The change's manifests say what to install, but it cannot drop a suite that the default branch has."""
     steps = []
-    for manifest in _MANIFESTS:
-        found = _steps(change, manifest)
-        if not found and _steps(default, manifest):
+    for names in _MANIFESTS:
+        found = _steps(change, names)
+        if not found and _steps(default, names):
+            manifest = min(default.paths.intersection(names))
             raise Refuse(
                 f"the default branch has tests for {manifest}, and this commit would run none of them"
             )
         steps += found
     if steps:
         return steps
-    if present := [manifest for manifest in _MANIFESTS if manifest in change.paths]:
+    if present := [name for names in _MANIFESTS for name in names if name in change.paths]:
         raise Refuse(
             f"the steps inferred from {' and '.join(present)} would run no test; add one, or {_ADVICE}"
         )
-    raise Refuse(f"there are no steps, and none of {', '.join(_MANIFESTS)} to infer them from; {_ADVICE}")
+    known = ", ".join(names[0] for names in _MANIFESTS)
+    raise Refuse(f"there are no steps, and none of {known} to infer them from; {_ADVICE}")

@@ -16,6 +16,10 @@ from tests.pipeline.verify.checks import config
 PYTHON = {"pyproject.toml": "[project]\nname = 'app'\n", "test_app.py": "def test_it(): pass\n"}
 RUST = {"Cargo.toml": "", "src/lib.rs": ""}
 GO = {"go.mod": "", "app_test.go": ""}
+JAVA = {"app/src/test/java/AppTest.java": ""}
+MAVEN, GRADLE = JAVA | {"pom.xml": ""}, JAVA | {"settings.gradle.kts": "", "build.gradle.kts": ""}
+SUITE = '<testsuite name="AppTest" tests="2" skipped="{}" failures="0" errors="0" time="0.1">'
+SUREFIRE = "[INFO] Tests run: 12, Failures: 0, Errors: 0, Skipped: {}"
 PYTEST = "python -m pytest --verbosity=0 --color=no"
 PIP = "python -m pip install --quiet"
 
@@ -91,6 +95,7 @@ def test_the_time_out_is_kept_below_the_phases_limit(plan):
         (config("a\0b"), "NUL"),
         ({"pyproject.toml": ""}, "would run no test"),
         ({"go.mod": "", "main.go": ""}, "would run no test"),
+        ({"pom.xml": "", "src/main/java/App.java": ""}, "pom.xml would run no test"),
         ({"package.json": "{}"}, "would run no test"),
         (node('echo "Error: no test specified" && exit 1'), "would run no test"),
         (node("true"), "would run no test"),
@@ -130,6 +135,26 @@ def test_steps_are_inferred_from_manifests(plan, files, expected):
     assert commands(plan(files)) == expected
 
 
+@pytest.mark.parametrize(
+    ("files", "program"),
+    [
+        (MAVEN, "mvn"),
+        (MAVEN | {"mvnw": "", ".mvn/wrapper/maven-wrapper.properties": ""}, "./mvnw"),
+        (GRADLE | {"gradlew": ""}, "gradle"),
+        (GRADLE | {"gradlew": "", "gradle/wrapper/gradle-wrapper.jar": ""}, "./gradlew"),
+    ],
+)
+def test_maven_and_gradle_run_once_and_through_a_wrapper_that_is_whole(plan, files, program):
+    [command] = commands(plan(files))
+    assert {program, "test"} <= set(command.split())
+
+
+def test_a_change_may_move_gradle_to_kotlin_but_not_drop_its_tests(plan, git_repo):
+    assert len(plan(JAVA | {"build.gradle": ""}, {"build.gradle": None, "build.gradle.kts": ""}).steps) == 1
+    with pytest.raises(Refuse, match=r"has tests for build\.gradle,"):
+        planning.make("repo", git_repo.commit(dict.fromkeys(JAVA)))
+
+
 def run_last_step(made, command, git_repo, tmp_path):
     checkout = runners.fresh_checkout(Store(git_repo.path, "repo"), git_repo.commit(), tmp_path)
     made.steps = [replace(made.steps[-1], command=command)]
@@ -156,6 +181,8 @@ def test_an_inferred_pytest_must_pass_a_test(plan, git_repo, tmp_path, test, ran
         (RUST, "test result: ok. 2 passed; 0 failed\ntest result: ok. 0 passed", "test result: ok. 0 passed"),
         (GO, "--- PASS: TestIt (0.00s)", "PASS\nok  \tapp\t0.002s [no tests to run]"),
         (node("node --test"), "# tests 1\n# pass 1\n# fail 0", "# tests 0\n# pass 0\n# fail 0"),
+        (MAVEN, SUREFIRE.format(1), SUREFIRE.format(12)),
+        (GRADLE, SUITE.format(1), SUITE.format(2)),
         (node("mocha"), "  10 passing (2ms)", "  0 passing (0ms)"),
     ],
 )

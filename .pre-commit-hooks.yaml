@@ -1,0 +1,11 @@
+- id: brakeline
+  name: new duplicate code
+  description: Refuse a commit that adds a copy of other code.
+  language: python
+  entry: brakeline scan --staged
+  args: [--fail-on-new, --tests=skip]
+  # A copy's origin is in any file, so the scan reads the whole index, once.
+  pass_filenames: false
+  types: [text]
+  stages: [pre-commit]
+  minimum_pre_commit_version: "3.2.0"

@@ -81,8 +81,12 @@ def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context, inlin
     # Under a limit or in a partition, the next phase takes its turn with the jobs that wait.
     takes_turns = pipeline.limits or job.partition
     broker_queue = None if takes_turns else broker_queue_for(pipeline.queue, job.owner, job.machine)
-    alone = job.parent_id is None and policy.load(job.policy).on_end is None and not pipeline.is_undo
-    return Finished(stored, next_phase, broker_queue, alone, pipeline.keep_results, undo)
+    is_unfollowed, is_child = (
+        policy.load(job.policy).on_end is None and not pipeline.is_undo,
+        bool(job.parent_id),
+    )
+    alone, as_child = is_unfollowed and not is_child, is_unfollowed and is_child and next_phase is None
+    return Finished(stored, next_phase, broker_queue, alone, pipeline.keep_results, undo, as_child)
 
 
 def _fan_out(fan: FanOut, job: JobRow, next_phase: str | None) -> FannedOut:

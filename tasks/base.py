@@ -2,6 +2,8 @@
 
 import logging
 import time
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from celery import Task
@@ -16,7 +18,7 @@ from brakeline.ledger.rows import JobRow
 from brakeline.settings import settings
 from brakeline.tasks.brokers import envelope, publisher
 from brakeline.tasks.outage_retry import retry_in_outage
-from brakeline.tasks.worker import executor
+from brakeline.tasks.worker import continuation, executor
 from brakeline.tasks.worker.slot import Run, UnsettledRun
 from brakeline.tasks.worker.worker_state import WorkerState
 
@@ -37,11 +39,12 @@ class PhaseTask(Task):
     typing = False
 
     def run(self, attempt_id: str, version: int) -> str:
-        here = self._executor()
+        job = continuation.claimed.pop()[0] if continuation.claimed else None
+        here = executor.current(self.worker_state) if job else self._executor()
         if here is None:
             self.worker_state.wake_dispatcher(hand_back=(ids.original(attempt_id), version))
             return "skipped: this worker cannot write to its home"
-        job = self._claim(ids.original(attempt_id), version)
+        job = job or self._claim(ids.original(attempt_id), version)
         if job is None:
             return "skipped: the message is stale or doubled, or a limit, pause or lock holds the job"
         run = Run(
@@ -56,6 +59,9 @@ class PhaseTask(Task):
         with logs.about(rows.log_fields(job)), here.supervised():
             log.debug("phase started")
             verdict = here.run(run, self.pipeline, self.phase, job)
+            if isinstance(verdict, Finished) and (claimed := self._go_on(job, run, verdict, here.log_tail())):
+                continuation.claimed.append((claimed, self.worker_state.prefetch.tell))
+                return "ok"
             # At a higher priority, the message that the slot should take next may be this job's own.
             if job.priority == 0 and not settings().embedded:
                 self.worker_state.prefetch.phase_is_over(self.request.id)
@@ -73,7 +79,7 @@ class PhaseTask(Task):
                 raise RunFailed("the job was cancelled, or the lease was lost")
         if settled.message:
             publisher.publish([settled.message])
-        elif job.partition or self._may_have_freed_work(verdict):
+        elif job.partition or self.pipeline.limits or _may_have_freed_work(verdict, settled):
             self.worker_state.wake_dispatcher()
         if settled.error is not None:
             raise RunFailed(settled.error)
@@ -85,25 +91,48 @@ class PhaseTask(Task):
         except OSError:
             return None
 
-    def _claim(self, job_id: str, version: int) -> JobRow | None:
-        request = ledger.Request(
+    def _request(self, job_id: str, version: int, phase: str) -> ledger.Request:
+        return ledger.Request(
             job_id,
             version,
             self.pipeline.name,
-            self.phase.name,
+            phase,
             self.worker_state.worker.name,
             ledger.new_token(self.worker_state.worker.id),
             settings().lease_seconds,
             self.pipeline.limits,
             self.pipeline.outage is not None,
         )
+
+    def _claim(self, job_id: str, version: int) -> JobRow | None:
+        request = self._request(job_id, version, self.phase.name)
         try:
             return ledger.claim(request)
         except LedgerUnavailable:  # it may have committed all the same, or do so when a frozen server wakes
             return retry_in_outage(lambda: ledger.claim(request) or ledger.recover(request))
 
-    def _may_have_freed_work(self, verdict: Verdict) -> bool:
-        return not (isinstance(verdict, Finished) and verdict.alone and not self.pipeline.limits)
+    def _go_on(self, job: JobRow, run: Run, verdict: Finished, log_tail: str) -> JobRow | None:
+        """Settle and claim the next phase, unless that must take its turn or go to another worker."""
+        state = self.worker_state
+        must_wait = (
+            verdict.next_queue is None or self.pipeline.outage or state.is_stopping or state.disk.problem
+        )
+        if verdict.next_phase is None or must_wait:
+            return None
+        request = self._request(job.id, job.version + 1, verdict.next_phase)
+        go_on = partial(ledger.settle_and_claim, run.lease, verdict, log_tail, request, _LOCK_WAIT)
+        with suppress(Locked):
+            try:
+                return go_on()
+            except Locked:
+                raise
+            except LedgerUnavailable:  # as for a claim
+                return retry_in_outage(lambda: go_on() or ledger.recover(request))
+        return None
+
+
+def _may_have_freed_work(verdict: Verdict, settled: ledger.Settled) -> bool:
+    return not (settled.frees_nothing or (isinstance(verdict, Finished) and verdict.alone))
 
 
 def register(app: Any, worker_state: WorkerState) -> None:

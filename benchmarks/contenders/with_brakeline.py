@@ -1,4 +1,4 @@
-"""Three empty phases on Brakeline."""
+"""Empty phases on Brakeline."""
 
 import time
 
@@ -7,6 +7,19 @@ import brakeline
 empty = brakeline.Pipeline("empty")
 for name in ("first", "second", "third"):
     empty.phase(name=name)(lambda ctx, data: data)
+
+single = brakeline.Pipeline("single")
+throttled = {
+    "limit=4": brakeline.Pipeline("limited", limit=4),
+    "rate": brakeline.Pipeline("rated", rate="10000/s"),
+    "partition_limit=1": brakeline.Pipeline("locked", partition_limit=1),
+    "partition_rate": brakeline.Pipeline("each-rated", partition_rate="1000/s"),
+}
+for each in (single, *throttled.values()):
+    each.phase(name="only")(lambda ctx, data: None)
+
+fanning = brakeline.Pipeline("fanning")
+fanning.phase(name="spread")(lambda ctx, width: brakeline.FanOut(single, [{}] * width))
 
 sleeping = brakeline.Pipeline("sleeping")
 sleeping.phase(name="sleep")(lambda ctx, data: time.sleep(data))

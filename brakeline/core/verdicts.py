@@ -17,6 +17,7 @@ class Finished:
     alone: bool = False  # the job has no parent and no follow-up, so its ending touches no other row
     keep: bool = False  # its result, for later phases
     undo: str = ""  # what the job's `to_undo` gains
+    only_its_parent_hears: bool = False  # it is a child, with no follow-up
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ from brakeline.ledger.protected_upkeep import (
     take_untold,
     with_messages,
 )
-from brakeline.ledger.settling import settle, succeed_all
+from brakeline.ledger.settling import Settled, settle, settle_and_claim, succeed_all
 from brakeline.ledger.signals import signal
 from brakeline.ledger.triage import dismiss
 from brakeline.ledger.worker_registry import disown, elect, set_paused
@@ -74,6 +74,7 @@ __all__ = [
     "NewJob",
     "Refusal",
     "Request",
+    "Settled",
     "TaskRequest",
     "adopt",
     "cancel",
@@ -120,6 +121,7 @@ __all__ = [
     "revoke",
     "set_paused",
     "settle",
+    "settle_and_claim",
     "settle_task",
     "signal",
     "still_held",

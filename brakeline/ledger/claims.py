@@ -14,6 +14,7 @@ from sqlalchemy import (
     exists,
     insert,
     literal,
+    null,
     select,
     update,
 )
@@ -75,16 +76,15 @@ _UNDONE = jobs.alias("undone")
 _RUNS_HAVE_STOPPED = ~exists().where(
     _UNDONE.c.lease.is_not(None), (_UNDONE.c.id == jobs.c.follows) | (_UNDONE.c.root_id == jobs.c.follows)
 )
-_NOT_PAUSED = ~exists().where(pipelines.c.name == bindparam("of_pipeline"), pipelines.c.paused)
-_LEASING = update(jobs).values(
-    status=Status.RUNNING.value,
-    lease=bindparam("token"),
-    lease_until=NOW + bindparam("seconds", type_=Double),
-    broker_queue=None,
-    unserved_at=None,
-    progress_done=None,
-    progress_total=None,
-)
+NOT_PAUSED = ~exists().where(pipelines.c.name == bindparam("of_pipeline"), pipelines.c.paused)
+LEASED: dict[str, Any] = {
+    "status": Status.RUNNING.value,
+    "lease": bindparam("new_token"),
+    "lease_until": NOW + bindparam("seconds", type_=Double),
+    **dict.fromkeys(("broker_queue", "unserved_at", "progress_done", "progress_total"), null()),
+}
+FOR_A_RUN = [column for column in jobs.c if column.name not in ("message", "results")]
+_LEASING = update(jobs).values(LEASED)
 _TAKE_LEASE = _LEASING.where(
     *_THIS_VERSION,
     jobs.c.pipeline == bindparam("of_pipeline"),
@@ -92,11 +92,11 @@ _TAKE_LEASE = _LEASING.where(
     jobs.c.due_at <= NOW,
     ~rows.LATE,
     jobs.c.follows.is_(None) | ~jobs.c.pipeline.endswith(UNDO) | _RUNS_HAVE_STOPPED,
-    _NOT_PAUSED,
-).returning(*(column for column in jobs.c if column.name not in ("message", "results")))
+    NOT_PAUSED,
+).returning(*FOR_A_RUN)
 _TAKE_TASKS_LEASE = (
     # Celery's timer, on its own clock, decides when a message that is out is due.
-    _LEASING.where(*_THIS_SENDING, (jobs.c.due_at <= NOW) | jobs.c.broker_queue.is_not(None), _NOT_PAUSED)
+    _LEASING.where(*_THIS_SENDING, (jobs.c.due_at <= NOW) | jobs.c.broker_queue.is_not(None), NOT_PAUSED)
     .values(
         policy=bindparam("rules"),
         cap=case((jobs.c.attempt == 1, bindparam("attempts", type_=Integer)), else_=jobs.c.cap),
@@ -109,7 +109,7 @@ _TAKE_TASKS_LEASE = (
 )
 
 
-def _open_receipt(job: FromClause) -> Insert:
+def open_receipt(job: FromClause) -> Insert:
     opened = select(
         *job.c["id", "attempt", "phase"], bindparam("by_worker"), literal(Outcome.RUNNING.value), NOW
     )
@@ -118,11 +118,16 @@ def _open_receipt(job: FromClause) -> Insert:
     )
 
 
-_CLAIM = Statement(_TAKE_LEASE, then=_open_receipt)
+_CLAIM = Statement(_TAKE_LEASE, then=[open_receipt])
 _UNPUBLISH = update(jobs).where(rows.unlocked(*_THIS_VERSION)).values(broker_queue=None)
-_CLAIM_TASK = Statement(_TAKE_TASKS_LEASE, then=_open_receipt)
+_CLAIM_TASK = Statement(_TAKE_TASKS_LEASE, then=[open_receipt])
 _UNPUBLISH_TASK = update(jobs).where(rows.unlocked(*_THIS_SENDING)).values(broker_queue=None, held_until=None)
 _LOCK_WAIT = 1.0  # the slot then goes to another job, and the dispatcher sends this one again
+
+
+def parameters(request: Request | TaskRequest) -> dict[str, Any]:
+    leasing = {"new_token": request.token, "seconds": request.lease_seconds}
+    return leasing | {"job": request.job_id, "by_worker": request.worker}
 
 
 def claim(request: Request) -> JobRow | None:
@@ -153,12 +158,7 @@ def _claim(
     wanted: dict[str, Any],
     lock_wait: float,
 ) -> JobRow | None:
-    wanted |= {
-        "job": request.job_id,
-        "token": request.token,
-        "seconds": request.lease_seconds,
-        "by_worker": request.worker,
-    }
+    wanted |= parameters(request)
     if not (request.limits or request.has_outage_brake) and (job := taking.first(wanted, lock_wait)):
         return job
     with transaction(lock_wait) as tx:

@@ -16,7 +16,7 @@ from brakeline.ledger import limits, outages, rows, worker_registry
 from brakeline.ledger.database import NOW, Transaction, reading, transaction
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables import jobs, pipelines
-from brakeline.ledger.turns import Turns, has_partitions
+from brakeline.ledger.turns import Turns
 from brakeline.ledger.worker_registry import Worker
 
 BATCH = 500
@@ -81,9 +81,10 @@ class Outbox:
             return BATCH
         # Only messages that this worker could claim hold room: one for a phase that is gone, or for a
         # locked job, must not stop the pipeline. The claim is the real gate; this only spares it refusals.
-        highest = select(func.max(jobs.c.priority)).where(self._runnable(pipeline), _UNSENT).correlate(None)
+        highest = select(jobs.c.priority).where(self._runnable(pipeline), _UNSENT).correlate(None)
+        highest = highest.order_by(jobs.c.priority.desc()).limit(1)
         on_the_way = select(jobs.c.id).where(
-            *(self._runnable(pipeline), _QUEUED, rows.LIVE, jobs.c.broker_queue.is_not(None)),
+            *(self._runnable(pipeline), jobs.c.broker_queue.is_not(None)),
             jobs.c.priority >= highest.scalar_subquery(),  # the broker lets a higher one pass the others
         )
         room: int = min(BATCH, *tx.execute(select(*left.values())).one())
@@ -99,8 +100,6 @@ class Outbox:
             sent = (
                 self._runnable(pipeline),
                 jobs.c.phase == phase,
-                _QUEUED,
-                rows.LIVE,
                 jobs.c.broker_queue.is_not(None),
                 jobs.c.due_at <= NOW,
             )
@@ -120,7 +119,8 @@ class Outbox:
 
     def take_from(self, pipeline: str) -> list[Message]:
         unsent = and_(self._runnable(pipeline), _UNSENT)
-        turns = self._turns.setdefault(pipeline, Turns(pipeline, self.routes[pipeline].limits, unsent))
+        if (turns := self._turns.get(pipeline)) is None:
+            turns = self._turns[pipeline] = Turns(pipeline, self.routes[pipeline].limits, unsent)
         with transaction() as tx:
             due = (
                 select(jobs.c.id, jobs.c.attempt, jobs.c.version, jobs.c.phase, jobs.c.priority)
@@ -138,11 +138,7 @@ class Outbox:
                     .limit(min(count, room - len(found)))
                 )
             free, room = jobs.c.phase.not_in(bounded) if bounded else true(), room - len(found)
-            if has_partitions(tx, pipeline):
-                found += turns.take(tx, due, free, room, self._window(tx, pipeline))
-            else:
-                by_priority = due.where(free).order_by(jobs.c.priority.desc(), jobs.c.due_at, jobs.c.position)
-                found += tx.execute(by_priority.limit(room))
+            found += turns.take(tx, due, free, room, self._window(tx, pipeline))
             queue = self.routes[pipeline].queue
             messages = [
                 Message(

@@ -6,7 +6,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Boolean, Double, Update, bindparam, case, func, null, select, update
+from sqlalchemy import (
+    Boolean,
+    Double,
+    FromClause,
+    Integer,
+    Update,
+    bindparam,
+    case,
+    exists,
+    func,
+    literal_column,
+    null,
+    select,
+    update,
+)
 
 from brakeline.core import brakes, failures, ids, policy, serialization
 from brakeline.core.lineage import Origin
@@ -14,7 +28,7 @@ from brakeline.core.messages import Message
 from brakeline.core.policy import TASK_PHASE, Policy
 from brakeline.core.states import Outcome, Reason, Status
 from brakeline.core.verdicts import Deferred, Failed, FannedOut, Finished, Lease, Retried, Verdict
-from brakeline.ledger import endings, outages, rows, signals
+from brakeline.ledger import claims, endings, outages, rows, signals
 from brakeline.ledger.creation import NewJob, create_derived, inherited
 from brakeline.ledger.database import BRIEFLY, NOW, Transaction, transaction
 from brakeline.ledger.endings import Ending, Fan
@@ -30,6 +44,7 @@ class Settled:
     message: Message | None = None  # for the caller to publish
     error: str | None = None  # as the receipt has it, if the run counted as a failed attempt
     is_free: bool = False  # it failed under the outage brake
+    frees_nothing: bool = False  # its parent still waits
 
 
 _HELD = (
@@ -60,30 +75,66 @@ def _closing_receipt(job_id: Any) -> Update:
     return still_open.values(finished_at=NOW, log=func.coalesce(bindparam("tail"), receipts.c.log))
 
 
-def _finishing(**changes: Any) -> Statement:
+def _finishing(**changes: Any) -> Update:
     done = {name: null() if value is None else value for name, value in _PHASE_DONE.items()}
+    return update(jobs).where(*_HELD).values(done | {"data": bindparam("result"), **changes})
+
+
+def _close_as_ok(job: FromClause) -> Update:
+    return _closing_receipt(select(job.c.id).scalar_subquery()).values(outcome=Outcome.OK.value)
+
+
+def _count_result(child: FromClause) -> Update:
+    parent = update(jobs).where(jobs.c.id == select(child.c.parent_id).scalar_subquery())
+    return parent.values(result_bytes=jobs.c.result_bytes + bindparam("size", type_=Integer))
+
+
+def _settling(finishing: Update, *more: Any, before: Statement | None = None) -> Statement:
     return Statement(
-        _GIVE_UP_LEASE.values(done | {"data": bindparam("result"), **changes}),
-        then=lambda job: _closing_receipt(select(job.c.id).scalar_subquery()).values(
-            outcome=Outcome.OK.value
-        ),
+        finishing.values(lease=null(), lease_until=null()).returning(*rows.STATE),
+        then=[_close_as_ok, *more],
         columns=("id", "attempt", "cap", "version", "pipeline", "phase", "priority", "broker_queue"),
+        before=before,
     )
 
 
 _CLOSE_RECEIPT = _closing_receipt(bindparam("job"))
-_ADVANCE = _finishing(
-    status=Status.QUEUED.value,
+_OTHER = jobs.alias("other")
+_ADVANCING = _finishing(
     version=jobs.c.version + 1,
     due_at=NOW,
     phase=bindparam("next_phase"),
-    broker_queue=bindparam("next_queue"),
     results=case(
         (bindparam("keep", type_=Boolean), endings.with_result(bindparam("result"))), else_=jobs.c.results
     ),
     to_undo=jobs.c.to_undo + bindparam("undo"),
 )
-_SUCCEED = _finishing(status=Status.SUCCEEDED.value, ended_at=NOW)
+_ADVANCE = _settling(_ADVANCING.values(status=Status.QUEUED.value, broker_queue=bindparam("next_queue")))
+# The literals let the planner use the index of the messages that are out.
+_HIGHER_IS_WAITING = exists().where(
+    _OTHER.c.broker_queue.is_not(None),
+    _OTHER.c.priority > literal_column("0"),
+    _OTHER.c.priority > jobs.c.priority,
+)
+_GO_ON = Statement(
+    _ADVANCING.where(claims.NOT_PAUSED, ~_HIGHER_IS_WAITING)
+    .values(claims.LEASED)
+    .returning(*claims.FOR_A_RUN),
+    then=[_close_as_ok, claims.open_receipt],
+)
+_SUCCEEDING = _finishing(status=Status.SUCCEEDED.value, ended_at=NOW)
+_SUCCEED = _settling(_SUCCEEDING)
+# For a child that is not the last, and whose result fits: its parent need only count that.
+_SUCCEED_AMONG_SIBLINGS = _settling(
+    _SUCCEEDING.where(
+        exists().where(
+            _OTHER.c.parent_id == jobs.c.parent_id, _OTHER.c.ended_at.is_(None), _OTHER.c.id != jobs.c.id
+        ),
+        exists().where(_OTHER.c.id == jobs.c.parent_id, _OTHER.c.result_bytes <= bindparam("room")),
+    ),
+    _count_result,
+    before=Statement(select(jobs.c.id).where(jobs.c.id == bindparam("root")).with_for_update(key_share=True)),
+)
 _SUCCESS = Ending(Status.SUCCEEDED)
 
 
@@ -95,6 +146,17 @@ def settle(
         return _finish(lease, verdict, log_tail, lock_wait)
     with transaction(lock_wait) as tx:
         return settle_in(tx, lease, verdict, log_tail)
+
+
+def settle_and_claim(
+    lease: Lease, verdict: Finished, log_tail: str | None, following: claims.Request, lock_wait: float
+) -> JobRow | None:
+    """Finish a phase and claim the next with one commit, for a job that no limit, partition or hold binds.
+
+    None, with nothing written, if the lease is lost, the pipeline is paused, or a higher priority waits.
+    """
+    given = _parameters(lease, verdict, log_tail) | claims.parameters(following)
+    return _GO_ON.first(given | {"of_pipeline": following.pipeline}, lock_wait)
 
 
 def succeed_all(runs: Sequence[tuple[Lease, Finished, str | None]]) -> None:
@@ -115,6 +177,13 @@ def _finish(lease: Lease, verdict: Finished, log_tail: str | None, lock_wait: fl
     elif verdict.alone and not lease.outage:
         if job := _SUCCEED.first(given, lock_wait):
             endings.announce(job, _SUCCESS)
+    elif (
+        verdict.only_its_parent_hears
+        and not lease.outage
+        and (job := _among_siblings(lease, given, lock_wait))
+    ):
+        endings.announce(job, _SUCCESS)
+        return Settled(frees_nothing=True)
     else:
         with transaction(lock_wait) as tx:
             _lock_root(tx, lease)
@@ -125,6 +194,12 @@ def _finish(lease: Lease, verdict: Finished, log_tail: str | None, lock_wait: fl
             if job and ran:
                 outages.note_success(tx, ran.pipeline, ran.phase)
     return None if job is None else Settled(Message.of(job) if job.broker_queue else None)
+
+
+def _among_siblings(lease: Lease, given: dict[str, Any], lock_wait: float | None) -> JobRow | None:
+    size = len(given["result"])
+    counts = {"root": lease.root_id, "size": size, "room": serialization.FAN_BYTES - size}
+    return _SUCCEED_AMONG_SIBLINGS.first(given | counts, lock_wait)
 
 
 def _lock_root(tx: Transaction, lease: Lease) -> None:

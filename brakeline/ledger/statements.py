@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, cast
 
-from sqlalchemy import FromClause, Insert, Update, bindparam, select
+from sqlalchemy import FromClause, Insert, Update, bindparam, func, literal_column, select
 from sqlalchemy.dialects import postgresql
 
 from brakeline.ledger import database
@@ -32,25 +32,36 @@ def _is_pooled(cursor: Any) -> bool:
 
 
 class Statement:
-    """It finds or changes one job. `then` makes the sequel from that job's row, if there is one.
+    """It finds or changes one job. If there is one, each of `then` makes a sequel from that job's row.
 
-    `columns` are all that PostgreSQL need send back, and `on_sqlite` is for a statement that it spells apart.
+    `before` runs first in the same transaction, so the statement sees all that was committed while that one
+    waited for a lock. `columns` are all that PostgreSQL need send back, and `on_sqlite` is for a statement
+    that it spells apart.
     """
 
     def __init__(
         self,
         query: _Query,
-        then: Callable[[FromClause], Insert | Update] | None = None,
+        then: Sequence[Callable[[FromClause], Insert | Update]] = (),
         columns: Sequence[str] = (),
         on_sqlite: _Query | None = None,
+        before: "Statement | None" = None,
     ) -> None:
         self._query, self._on_sqlite = query, query if on_sqlite is None else on_sqlite
-        self._sequel = then and then(select(jobs).where(jobs.c.id == bindparam("job")).subquery())
-        self._whole = query
-        if then is not None:
-            job = query.cte("job")
+        self._sequels = [each(select(jobs).where(jobs.c.id == bindparam("job")).subquery()) for each in then]
+        self._whole, self._steps = query, [before, self] if before else [self]
+        if then:
+            job = ready = query.cte("job")
             self._whole = select(*(job.c[name] for name in columns) if columns else job.c)
-            self._whole = self._whole.add_cte(then(job).cte("sequel"))
+            for number, each in enumerate(then):
+                sequel = each(ready).returning(literal_column("1")).cte(f"sequel{number}")
+                self._whole = self._whole.add_cte(sequel)
+                # PostgreSQL runs them in any order, unless each reads the one before.
+                ready = (
+                    select(job)
+                    .where(select(func.count()).select_from(sequel).scalar_subquery() >= 0)
+                    .subquery()
+                )
 
     def first(self, parameters: Mapping[str, Any], lock_wait: float | None = None) -> JobRow | None:
         """As a transaction of its own."""
@@ -71,9 +82,10 @@ class Statement:
                 self.first_in(tx, parameters)
 
     def first_in(self, tx: Transaction, parameters: Mapping[str, Any]) -> JobRow | None:
-        job = tx.execute(self._query if tx.on_postgres else self._on_sqlite, parameters).first()
-        if job is not None and self._sequel is not None:
-            tx.execute(self._sequel, parameters)
+        for step in self._steps:
+            job = tx.execute(step._query if tx.on_postgres else step._on_sqlite, parameters).first()
+        for sequel in self._sequels if job is not None else ():
+            tx.execute(sequel, parameters)
         return job
 
     @cached_property
@@ -89,29 +101,33 @@ class Statement:
     def _unprepared(self) -> str:
         return re.sub(r"\$(\d+)", r"%(\1)s", self._compiled[1].replace("%", "%%"))
 
-    def _execute_prepared(self, cursor: Any, prepared: set[str], batch: list[list[Any]]) -> None:
+    def _prepared_call(self, cursor: Any, prepared: set[str], given: Mapping[str, Any]) -> bytes:
         name, sql, defaults, _row = self._compiled
         prepare = "" if name in prepared else f"PREPARE {name} AS {sql.replace('%', '%%')};"
         prepared.add(name)
-        execute = f"EXECUTE {name}({', '.join(['%s'] * len(defaults))});"
-        cursor.execute(prepare + execute * len(batch), [value for values in batch for value in values])
+        values = [given.get(key, default) for key, default in defaults.items()]
+        return bytes(cursor.mogrify(f"{prepare}EXECUTE {name}({', '.join(['%s'] * len(values))})", values))
+
+    def _unprepared_call(self, cursor: Any, given: Mapping[str, Any]) -> bytes:
+        numbered = enumerate(self._compiled[2].items(), 1)
+        return bytes(cursor.mogrify(self._unprepared, {str(at): given.get(*each) for at, each in numbered}))
 
     def _in_one_trip(self, batch: Sequence[Mapping[str, Any]], lock_wait: float | None) -> JobRow | None:
         """The last one's row."""
-        _name, _sql, defaults, row = self._compiled
-        listed = [[each.get(key, default) for key, default in defaults.items()] for each in batch]
+        calls = [(step, given) for given in batch for step in self._steps]
         with database.bare_cursor(lock_wait) as (cursor, notes):
             if "prepared" not in notes:
                 notes["prepared"] = None if _is_pooled(cursor) else set()
-            if notes["prepared"] is not None:
+            if (prepared := notes["prepared"]) is not None:
                 try:
-                    self._execute_prepared(cursor, notes["prepared"], listed)
+                    cursor.execute(
+                        b";".join(step._prepared_call(cursor, prepared, given) for step, given in calls)
+                    )
                 except cursor.connection.DatabaseError as error:
                     if error.pgcode not in (_MISSING, _EXISTS):
                         raise
-                    notes["prepared"] = None  # a pooler after all. Nothing has run yet.
+                    notes["prepared"] = None  # a pooler after all. Nothing has been committed.
             if notes["prepared"] is None:
-                numbered = ({str(at): value for at, value in enumerate(values, 1)} for values in listed)
-                cursor.execute(b";".join(cursor.mogrify(self._unprepared, each) for each in numbered))
+                cursor.execute(b";".join(step._unprepared_call(cursor, given) for step, given in calls))
             found = cursor.fetchone()
-        return cast(JobRow, row._make(found)) if found else None
+        return cast(JobRow, self._compiled[3]._make(found)) if found else None

@@ -144,8 +144,9 @@ jobs = Table(
     _partial(
         "brakeline_jobs_sent",
         *("pipeline", "priority", "partition"),
-        where="partition_key <> '' AND lane IS NOT NULL",
+        where="lane IS NOT NULL",
     ),
+    _partial("brakeline_jobs_urgent", "priority", where="lane IS NOT NULL AND priority > 0"),
     _partial(
         "brakeline_jobs_unstarted",
         "start_by",

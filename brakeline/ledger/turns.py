@@ -16,17 +16,23 @@ from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables import jobs
 
 
-def has_partitions(tx: Transaction, pipeline: str) -> bool:
-    one = select(jobs.c.id).where(jobs.c.pipeline == pipeline, rows.PARTITIONED, rows.LIVE)
-    return tx.execute(one.order_by(jobs.c.partition, jobs.c.turn).limit(1)).first() is not None
-
-
 class Turns:
     """Each dispatcher goes round the partitions by itself, and remembers only where it is."""
 
     def __init__(self, pipeline: str, bounds: Limits, unsent: ColumnElement[bool]) -> None:
         self._pipeline, self._limits, self._unsent = pipeline, bounds, unsent
         self._last: dict[int, str] = {}  # by priority
+        partitioned, alike = (
+            (jobs.c.pipeline == pipeline, rows.PARTITIONED),
+            (jobs.c.priority, jobs.c.partition),
+        )
+        live = select(jobs.c.id).where(*partitioned, rows.LIVE)
+        self._any_partition = live.order_by(jobs.c.partition, jobs.c.turn).limit(1)
+        self._sent = (
+            select(*alike, func.count())
+            .where(*partitioned, jobs.c.broker_queue.is_not(None))
+            .group_by(*alike)
+        )
 
     def _room(self, partition: Any) -> list[ColumnElement[int]]:
         return list(limits.room(self._pipeline, self._limits, partition).values())
@@ -61,9 +67,8 @@ class Turns:
         self, tx: Transaction, picking: Select[Any], wanted: ColumnElement[bool], room: int, window: int
     ) -> list[JobRow]:
         """`window` bounds the partitions' messages in the broker, but for those of a lower priority."""
-        out = (jobs.c.pipeline == self._pipeline, rows.PARTITIONED, jobs.c.broker_queue.is_not(None))
-        alike = (jobs.c.priority, jobs.c.partition)
-        sent = tx.execute(select(*alike, func.count()).where(*out).group_by(*alike)).all()
+        has_partitions = tx.execute(self._any_partition).first() is not None
+        sent = tx.execute(self._sent).all() if has_partitions else []
         found: list[JobRow] = []
         highest = (
             select(jobs.c.priority).where(self._unsent, wanted).order_by(jobs.c.priority.desc()).limit(1)
@@ -75,7 +80,7 @@ class Turns:
                 ahead[key] += count * (level >= priority)
             level = and_(wanted, jobs.c.priority == priority)
             ordered = picking.where(level).order_by(jobs.c.due_at, jobs.c.position)
-            space = min(room - len(found), window - ahead.total())
+            space = min(room - len(found), window - ahead.total()) * has_partitions
             for key, count in self._shares(tx, and_(self._unsent, level), priority, space, ahead).items():
                 mine = ordered.where(jobs.c.partition == key, self._is_first(key) if key else true())
                 found += (taken := tx.execute(mine.limit(count)).all())

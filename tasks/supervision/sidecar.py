@@ -72,6 +72,7 @@ class _Duties:
         return lost | self._keeper.running_out() if self._relay.reaches_neither else lost
 
     def _drain(self, seconds: float) -> None:
+        self._state.note_stop()
         self._deadline = min(self._deadline, time.monotonic() + seconds)
         self._keeper.draining = self._watchdog.draining = True
         self._draining.set()

@@ -166,6 +166,7 @@ class Worker(worker.Worker):
         """Take no more work and let running phases finish. A second Ctrl-C cuts them short."""
         if os.getpid() != self.worker_state.main_pid:  # a pool process that has not yet set its own handlers
             os._exit(0)
+        self.worker_state.note_stop()
         again = number == signal.SIGINT and state.should_stop is not None
         self._sidecar.order(sidecar.HURRY if again else sidecar.DRAIN)
         state.should_stop = 0

@@ -9,7 +9,7 @@ from celery.concurrency import asynpool, prefork
 from celery.worker import state
 
 from brakeline.tasks import compat
-from brakeline.tasks.worker import slot
+from brakeline.tasks.worker import continuation, slot
 from brakeline.tasks.worker.worker_state import WorkerState
 
 _LAST_WORDS = 0.5
@@ -26,6 +26,17 @@ class _Processes(compat.HandsOverDirectly, compat.KeepsRunningTasks, asynpool.As
 
 class Pool(compat.ExposesProcesses, prefork.TaskPool):
     Pool = _Processes
+
+    def apply_async(self, target: Any, args: Any = (), kwargs: Any = None, **options: Any) -> Any:
+        def heard_first(callback: Any) -> Any:
+            def call(*given: Any, **named: Any) -> None:
+                self.Pool.worker_state.prefetch.hear()  # which phase the result is of
+                callback(*given, **named)
+
+            return call
+
+        options |= {name: heard_first(options[name]) for name in ("callback", "error_callback")}
+        return super().apply_async(continuation.trace_while_claimed, (target, *args), kwargs, **options)
 
     def fill(self) -> None:
         """Start the processes that are missing after a death or a `pool_grow`.

@@ -4,12 +4,14 @@ So no message waits behind a long phase while another worker is idle, as Celery'
 and yet the trip to the broker overlaps the settle.
 """
 
+import json
 import socket
 from contextlib import suppress
 from typing import Any
 
 from celery.worker import state
 
+from brakeline.tasks.worker import continuation
 from brakeline.tasks.worker.disk_check import DiskCheck
 
 
@@ -22,11 +24,15 @@ class Prefetch:
         self._reader.setblocking(False)
         self._writer.setblocking(False)
         self._over: set[str] = set()
+        self._next: dict[str, list[Any]] = {}  # by a task's id, the one that its slot has gone on to
 
     def phase_is_over(self, task_id: str) -> None:
         """Only ever a short cut: the slot also counts as free once its task has returned."""
+        self.tell(task_id, [])
+
+    def tell(self, task_id: str, following: list[Any]) -> None:
         with suppress(OSError):
-            self._writer.send(task_id.encode())
+            self._writer.send(json.dumps([task_id, following]).encode())
 
     def govern(self, consumer: Any) -> None:
         def can_consume() -> bool:
@@ -36,9 +42,20 @@ class Prefetch:
             return state.should_stop is None and busy < slots and not self._disk.problem
 
         consumer.task_consumer.channel.qos.can_consume = can_consume
-        consumer.hub.add_reader(self._reader, self._hear)
+        consumer.hub.add_reader(self._reader, self.hear)
 
-    def _hear(self) -> None:
+    def hear(self) -> None:
         with suppress(BlockingIOError):
-            self._over.add(self._reader.recv(4096).decode())
-        self._over &= state.requests.keys()
+            while True:
+                task_id, following = json.loads(self._reader.recv(16_384))
+                if following:
+                    self._next[task_id] = following
+                else:
+                    self._over.add(task_id)
+        for request in list(state.active_requests) if self._next else ():
+            while following := self._next.pop(request.id, None):
+                continuation.follow(request, *following)
+        if not self._next:
+            self._over &= state.requests.keys()
+        elif len(state.active_requests) == len(state.reserved_requests):  # so none is still to be accepted
+            self._next.clear()

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import mmap
 import os
 import secrets
 import shutil
@@ -97,6 +98,14 @@ class WorkerState:
         self.disk = DiskCheck(self.folder)
         self.prefetch = Prefetch(self.disk)
         self.output = OutputPipes()
+        self._stopping = mmap.mmap(-1, 1)
+
+    @property
+    def is_stopping(self) -> bool:
+        return bool(self._stopping[0])
+
+    def note_stop(self) -> None:
+        self._stopping[0] = 1
 
     def open_folder(self) -> None:
         """Make this worker's folder, and clear up after workers that were killed."""

@@ -32,9 +32,9 @@ def upgrade() -> None:
     op.add_column("brakeline_workers", sa.Column("schedules", sa.Text))
     unsent = "status = 'queued' AND lane IS NULL"
     _index_jobs("next", "pipeline priority partition_key due_at position", unsent)
-    partitioned = "partition_key <> '' AND "
-    _index_jobs("in_line", "pipeline partition_key turn position", partitioned + "ended_at IS NULL")
-    _index_jobs("sent", "pipeline priority partition_key", partitioned + "lane IS NOT NULL")
+    _index_jobs("in_line", "pipeline partition_key turn position", "partition_key <> '' AND ended_at IS NULL")
+    _index_jobs("sent", "pipeline priority partition_key", "lane IS NOT NULL")
+    _index_jobs("urgent", "priority", "lane IS NOT NULL AND priority > 0")
     _index_jobs("unstarted", "start_by", "start_by IS NOT NULL AND step = 1 AND status = 'queued'")
     op.create_table(
         "brakeline_starts",

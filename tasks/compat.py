@@ -7,6 +7,7 @@ so that any layer can use it.
 import os
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from queue import Empty
 from typing import Any
@@ -34,6 +35,32 @@ def format_of(handler: Any) -> str | None:
 def threads_of(executor: ThreadPoolExecutor) -> set[threading.Thread]:
     """An executor does not say whether it has started a thread, and cannot wait for one with a time limit."""
     return executor._threads  # type: ignore[return-value]
+
+
+# SQLAlchemy
+
+
+def hide_statements(engine: Any, from_package: str) -> None:
+    """From the listeners that a package puts on the class `Engine`, of which no one engine can opt out."""
+    hook = engine.dispatch.before_cursor_execute.for_modify(engine.dispatch)
+    hook.parent_listeners = _ListenersWithout(hook.parent_listeners, f"{from_package}.")
+
+
+class _ListenersWithout:
+    """A view, since the package may add its own later. SQLAlchemy wraps most in a closure."""
+
+    def __init__(self, listeners: Any, prefix: str) -> None:
+        self._listeners, self._prefix = listeners, prefix
+
+    def __iter__(self) -> Iterator[Any]:
+        for listener in self._listeners:
+            wrapped = [cell.cell_contents for cell in getattr(listener, "__closure__", None) or ()]
+            modules = (str(getattr(each, "__module__", "")) for each in (listener, *wrapped))
+            if not any(module.startswith(self._prefix) for module in modules):
+                yield listener
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 # Django

@@ -14,6 +14,7 @@ from contextlib import suppress
 import psutil
 
 from brakeline.errors import LedgerUnavailable
+from brakeline.integrations import runs
 from brakeline.ledger import database, worker_registry
 from brakeline.settings import settings
 from brakeline.tasks.brokers import publisher, redis_access
@@ -131,6 +132,7 @@ class _Duties:
             publisher.drop_queue(worker.broker_queues[0])
         database.disconnect()
         remove_tree(self._state.folder)
+        runs.flush()
 
 
 class Sidecar:

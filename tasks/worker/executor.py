@@ -16,6 +16,7 @@ from brakeline.core.context import RUN_VARIABLE, Context
 from brakeline.core.definition import Phase, Pipeline
 from brakeline.core.states import Outcome
 from brakeline.core.verdicts import Deferred, Failed, Retried, Verdict
+from brakeline.integrations import runs
 from brakeline.ledger import queries
 from brakeline.ledger.rows import JobRow
 from brakeline.tasks import compat
@@ -68,8 +69,9 @@ class Executor:
             reader, writer = self._state.output.open(run.token)
             run = replace(run, pipe=os.fstat(reader).st_ino)
             self._slot.begin(run)
-        with self._capture.active(writer):
-            verdict = self._call(pipeline, phase, job)
+        observation = runs.Observation(runs.Claimed.of(job), job.trace)
+        with observation.active(), self._capture.active(writer):
+            verdict = self._call(pipeline, phase, job, observation)
         children = process_tree.own_children() - self._children
         if isinstance(verdict, Failed | Deferred | Retried):
             process_tree.kill(children, run.token, [run.pipe])
@@ -84,11 +86,14 @@ class Executor:
         if stop:  # whatever it returned: a phase that swallows the interruption has not succeeded
             verdict = run.stopped(stop, verdict.traceback if isinstance(verdict, Failed | Retried) else None)
         # No thread can be killed, and whatever held a killed child would fail the next run that used it.
-        if isinstance(verdict, Failed | Deferred | Retried) and (
-            stop or children or set(threading.enumerate()) - set(threads)
-        ):
+        is_spoilt = stop or children or set(threading.enumerate()) - set(threads)
+        observation.end(verdict)  # after that count, since Sentry starts a thread to send with
+        if isinstance(verdict, Failed | Deferred | Retried) and is_spoilt:
             self._slot.leave(verdict)
+            runs.flush()
             os._exit(1)
+        if self._state.worker.temporary:  # it is killed as soon as its caller's job has ended
+            runs.flush()
         with suppress(OSError):
             os.fchdir(self._home)  # a phase's chdir must not move the next one
         remove_tree(self._slot.workdir)
@@ -100,12 +105,13 @@ class Executor:
         _putenv(self._variable)
         compat.raw_environment()[RUN_VARIABLE.encode()] = token.encode()
 
-    def _call(self, pipeline: Pipeline, phase: Phase, job: JobRow) -> Verdict:
+    def _call(self, pipeline: Pipeline, phase: Phase, job: JobRow, observation: runs.Observation) -> Verdict:
         try:
             try:
                 self._in_phase = True
                 return execution.run_phase(pipeline, phase, job, Context(job, self._slot, queries))
             except BaseException as error:
+                observation.error = error
                 return execution.classify(error, phase, job.phase_retries)
             finally:
                 self._in_phase = False

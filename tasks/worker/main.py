@@ -27,6 +27,7 @@ from celery.worker import state
 from brakeline import logs, settings, submission
 from brakeline.core import registry
 from brakeline.errors import BrakelineError, InvalidInput, LedgerUnavailable
+from brakeline.integrations import runs
 from brakeline.ledger import database, schedules, worker_registry
 from brakeline.tasks import base, compat
 from brakeline.tasks.brokers import redis_access
@@ -100,6 +101,7 @@ class Worker(worker.Worker):
             logging.getLogger(name).addFilter(_is_not_about_a_lost_process)
         base.register(self.app, self.worker_state)
         signals.worker_process_init.connect(self._in_new_pool_process, weak=False)
+        signals.worker_process_shutdown.connect(runs.flush)
         for broker_queue in self.worker_state.worker.broker_queues:
             self.app.amqp.queues.add(kombu.Queue(broker_queue, no_declare=True))
         self.app.conf.broker_transport = self.app.own_transport

@@ -8,6 +8,7 @@ from typing import Any
 from celery.concurrency import asynpool, prefork
 from celery.worker import state
 
+from brakeline.integrations import runs
 from brakeline.tasks import compat
 from brakeline.tasks.worker import continuation, slot
 from brakeline.tasks.worker.worker_state import WorkerState
@@ -60,7 +61,12 @@ class Pool(compat.ExposesProcesses, prefork.TaskPool):
         return False
 
     def on_stop(self) -> None:
-        if self.billiard_pool is None or (state.reserved_requests and not self._falls_idle()):
+        may_have_unsent = runs.may_be_observed() and not self.Pool.worker_state.worker.temporary
+        if (
+            self.billiard_pool is None
+            or may_have_unsent
+            or (state.reserved_requests and not self._falls_idle())
+        ):
             super().on_stop()
             return
         # Nothing is running, and the graceful path would spend a second or two asleep.

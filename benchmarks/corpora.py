@@ -57,11 +57,12 @@ CORPORA = {
 PROJECTS = {
     "scrapy": Corpus("sdist", "scrapy==2.12.0", "", ""),
     "ethers": Corpus("npm", "ethers@6.13.5", "src.ts/", ""),
+    "maplibre": Corpus("npm", "maplibre-gl@4.7.1", "src/", ""),
     "go-git": Corpus("deb", "golang-github-go-git-go-git-dev", "usr/share/gocode/src/github.com/go-git/", ""),
     "tokio": Corpus("deb", "librust-tokio-dev", "usr/share/cargo/registry/", ""),
     "commons-compress": Corpus("debian", "libcommons-compress-java", "", ""),
 }
-"""Whole, with their tests. They were chosen before the ranking was written, and it was not tuned on them."""
+"""Whole, with their tests. The package of ethers has none. The ranking was not tuned on any of them."""
 LARGE = [
     Corpus("wheel", package, "", ".py")
     for package in (

@@ -89,5 +89,6 @@ def _cells(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _kernel_language(metadata: dict[str, Any]) -> str:
-    said = metadata.get("kernelspec", {}).get("language") or metadata.get("language_info", {}).get("name")
+    kernel, info = (metadata.get(key) or {} for key in ("kernelspec", "language_info"))
+    said = kernel.get("language") or info.get("name")
     return str(said or "python")

@@ -106,7 +106,7 @@ _C = Language(
     declarations="field_declaration function_declarator type_definition enum_specifier preproc_def",
     properties="declaration struct_specifier",
     access=". -> ::",
-    tests=r"TEST(?<!\wTEST)(?:_F|_P|_CASE)?(?= ?\([^;{}]*\)\s*\{)",
+    tests=r"TEST(?<!\wTEST)(?:_F|_P|_CASE)?(?= ?\([^;{}]{0,500}\)\s*\{)",
 )
 
 LANGUAGES = (

@@ -11,7 +11,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _CONTINUED = re.compile(rb"#[ \t]*define\b(?:[^\n]*\\\n)+[^\n]*")
-_STRING_OR_COMMENT = re.compile(rb'"(?:[^"\\\n]|\\.)*+"|(/\*.*?\*/)', re.DOTALL)
+_STRING_OR_COMMENT = re.compile(rb'"(?:[^"\\\n]|\\.)*+"|(/\*.*?\*/)|/\*.*', re.DOTALL)
 _KEYWORDS = frozenset(
     b"auto bool break case catch char class const continue default delete do double else enum extern float "
     b"for goto if inline int long new return short signed sizeof static struct switch template this throw "

@@ -13,7 +13,7 @@ def divide(change: Change, with_model: bool) -> list[Json]:
     config = change.config
     batches: list[Json] = []
     edited = [file for file in change.reviewed.values() if file.patch]
-    code = [file.path for file in edited if suffix_of(file.path) in BY_SUFFIX]
+    code = [file.path for file in edited if file.script or suffix_of(file.path) in BY_SUFFIX]
     if config.duplication and code:
         batches.append({"source": "duplication", "paths": code})
     for analyser in config.analysers:

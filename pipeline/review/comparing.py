@@ -18,8 +18,9 @@ from brakeline.pipeline.review import limits
 from brakeline.pipeline.review.diff import FileDiff
 from brakeline.pipeline.review.options import Config
 from brakeline.pipeline.review.scopes import scopes
+from brakeline.pipeline.scan.identify import language_of, needs_head
 from brakeline.pipeline.scan.inventory import not_own_code, shown
-from brakeline.pipeline.scan.languages import BY_SUFFIX, UNREAD, suffix_of
+from brakeline.pipeline.scan.languages import BY_NAME
 
 _STATUSES = {"A": "added", "D": "deleted", "R": "renamed"}
 _NOT_FILES = {"120000": "a symbolic link", "160000": "a submodule"}
@@ -87,7 +88,7 @@ def _entries(store: Store, old: str, new: str) -> list[_Entry]:
 
 
 def _is_code(path: str) -> bool:
-    return suffix_of(path) in BY_SUFFIX or suffix_of(path) in UNREAD
+    return language_of(path) is not None
 
 
 def _why_skipped(entry: _Entry, skip: pathspec.GitIgnoreSpec) -> str | None:
@@ -137,6 +138,7 @@ def _add_patches(store: Store, entries: Sequence[_Entry], scratch: Path, most_li
             Path(folder, side).mkdir()
         for number, (file, _, *sides) in enumerate(entries):
             old, new = (webencodings.decode(contents[blob], "utf-8")[0] if blob else "" for blob in sides)
+            file.script = needs_head(file.path) and language_of(file.path, new[:300].encode()) in BY_NAME
             if "\0" in new:
                 file.left_out, file.by_design = "binary", not _is_code(file.path)
             else:

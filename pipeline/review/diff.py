@@ -36,6 +36,8 @@ class FileDiff:
     """Why no source reads it."""
     by_design: bool = True
     """False if leaving it out makes the review partial."""
+    script: bool = False
+    """Whether it has no suffix, and a first line that names a language which the scan reads."""
     scopes: list[tuple[int, str]] = field(default_factory=list)
     """The class and function that the shown lines are in, from each of these lines on."""
 

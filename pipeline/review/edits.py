@@ -149,7 +149,9 @@ class _Comparison(NamedTuple):
         if _is_header(head, unit):
             return False
         following = next((each for each in self.old[gap.old.start :] if each.written), None)
-        if following is None or not _is_header(self.base, following):
+        if following is None or not (
+            self.base.declares[following.statement] or _is_header(self.base, following)
+        ):
             return True
         if function < 0:
             return False

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from rapidfuzz.distance import Indel
 
 from brakeline.pipeline.scan.corpus import Corpus, Span
-from brakeline.pipeline.scan.tokens import CALLED, VARIABLE, word
+from brakeline.pipeline.scan.tokens import CALLED, LITERAL, VARIABLE, word
 
 _BEFORE_A_NEW_NAME = frozenset(
     map(word, b"as class const def enum fn for func function interface let module struct trait type val "
@@ -17,6 +17,7 @@ _BEFORE_A_NEW_NAME = frozenset(
 )  # fmt: skip
 _AFTER_A_NEW_NAME = frozenset(map(word, b"= :=".split()))
 _CONSTANT = re.compile(r"[_k]?[A-Z]")
+_INTERPOLATED = re.compile(r"\$\w+|\{[^{}]*\}|\\\([^()]*\)")
 
 
 def words_before_renaming(base: Corpus, old: Span, head: Corpus, new: Span) -> NDArray[np.uint32]:
@@ -24,25 +25,49 @@ def words_before_renaming(base: Corpus, old: Span, head: Corpus, new: Span) -> N
     theirs = head.token_range(new)
     words = head.words[theirs].copy()
     taken: set[tuple[Span, int]] = set()
+    renames: dict[str, str] = {}
     # A statement that was added misaligns a few names, so the commonest pairings go first.
     for (before, after, was, now), _ in Counter(_pairings(base, old, head, new)).most_common():
         names = {(before, was), (before, now)}
         if taken.isdisjoint(names) and _is_renamed(base, before, head, after, was, now):
             taken |= names
+            renames[base.spelling(old, was)] = head.spelling(new, now)
             uses = _uses(head, after, now) - theirs.start
             uses = uses[(uses >= 0) & (uses < len(words))]
             words[uses[words[uses] == now]] = was
+    # A string is one token, with the variables that it holds.
+    for was, now in _differing(base, old, head, new) if renames else ():
+        if base.signs[was] == LITERAL:
+            text = _interpolating(renames, base.spelling(old, base.words.item(was)))
+            if text == head.spelling(new, head.words.item(now)):
+                words[now - theirs.start] = base.words[was]
     return words
+
+
+def _interpolating(renames: dict[str, str], text: str) -> str:
+    def renamed(part: re.Match[str]) -> str:
+        return re.sub(r"\$?(\w+)", one, part[0])
+
+    def one(name: re.Match[str]) -> str:
+        return renames.get(name[0]) or name[0].replace(name[1], renames.get(name[1], name[1]))
+
+    return _INTERPOLATED.sub(renamed, text)
+
+
+def _differing(base: Corpus, old: Span, head: Corpus, new: Span) -> Iterator[tuple[int, int]]:
+    """Each token that has another of its kind in its place, and that other."""
+    ours, theirs = base.token_range(old), head.token_range(new)
+    for a, b, size in Indel.editops(base.signs[ours], head.signs[theirs]).as_matching_blocks():
+        pairs = enumerate(range(theirs.start + b, theirs.start + b + size), ours.start + a)
+        yield from ((was, now) for was, now in pairs if base.words[was] != head.words[now])
 
 
 def _pairings(base: Corpus, old: Span, head: Corpus, new: Span) -> Iterator[tuple[Span, Span, int, int]]:
     """Each place where one name stands for another, once for each scope around it."""
-    ours, theirs = base.token_range(old), head.token_range(new)
-    for a, b, size in Indel.editops(base.signs[ours], head.signs[theirs]).as_matching_blocks():
-        for was, now in enumerate(range(theirs.start + b, theirs.start + b + size), ours.start + a):
-            if base.signs[was] in (VARIABLE, CALLED) and base.words[was] != head.words[now]:
-                for scopes in _scopes(base, was, head, now):
-                    yield *scopes, base.words.item(was), head.words.item(now)
+    for was, now in _differing(base, old, head, new):
+        if base.signs[was] in (VARIABLE, CALLED):
+            for scopes in _scopes(base, was, head, now):
+                yield *scopes, base.words.item(was), head.words.item(now)
 
 
 def _scopes(base: Corpus, was: int, head: Corpus, now: int) -> Iterator[tuple[Span, Span]]:

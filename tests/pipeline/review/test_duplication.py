@@ -1,9 +1,11 @@
 """Copies that a change brings or splits, from the real cache and with no worker."""
 
+import json
+
 import pytest
 
 import brakeline
-from brakeline.pipeline.review import duplication
+from brakeline.pipeline.review import batches, duplication
 from tests.pipeline.review.driving import branch, change_of
 from tests.pipeline.scan.samples import BY_LANGUAGE, FETCH, TOTALS
 
@@ -167,3 +169,25 @@ def test_copies_among_tests_are_low_unless_they_count_or_are_skipped(git_repo, c
     repo.git("branch", "--force", "main")
     repo.commit({second: code.replace("> 100", ">= 100")})
     assert [(each.severity, each.test) for each in outcome(repo).findings] == rated
+
+
+def notebook(code):
+    cells = [{"cell_type": "code", "source": text.splitlines(True)} for text in ("x = 1\n", code)]
+    return json.dumps({"cells": cells, "nbformat": 4}, indent=1)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text"),
+    [
+        ("", "#!/usr/bin/env python3\n" + TOTALS),
+        (".ipynb", notebook(TOTALS)),
+        (".vue", f"<template><p/></template>\n<script>\n{BY_LANGUAGE['.js'][1]}</script>\n"),
+    ],
+    ids=["script", "notebook", "component"],
+)
+def test_code_in_a_file_of_another_kind_is_reviewed_on_its_own_line(git_repo, suffix, text):
+    after = {f"a{suffix}": text.replace("> 100", ">= 100"), "LICENSE": "Free\n"}
+    repo = branch(git_repo, {f"a{suffix}": text, f"b{suffix}": text}, after)
+    assert batches.divide(change_of(repo), with_model=False)[0]["paths"] == [f"a{suffix}"]
+    [finding] = outcome(repo).findings
+    assert (finding.rule, ">= 100" in finding.quote) == ("one-copy-changed", True)

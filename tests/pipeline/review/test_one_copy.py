@@ -11,7 +11,7 @@ from brakeline.pipeline.review.diff import FileDiff
 from brakeline.pipeline.review.options import Config
 from brakeline.pipeline.scan.baseline import new_places
 from brakeline.pipeline.scan.matching import Criteria, find_copies
-from tests.pipeline.scan.samples import BY_LANGUAGE, corpus, renamed
+from tests.pipeline.scan.samples import BY_LANGUAGE, corpus
 
 CLAUSES = {
     "clauses.py": """\
@@ -76,6 +76,10 @@ every_sample = pytest.mark.parametrize("name", SAMPLES)
 NUMBER = re.compile(r"\b\d+\b")
 
 
+def renamed(code, **names):
+    return re.sub(r"(?<![.\w])\w+", lambda name: names.get(name[0], name[0]), code)
+
+
 def found(name, before, after, other=None):
     """The rule and line of each finding, when `name` changes and its copy does not."""
     hunks = list(difflib.unified_diff(before.splitlines(True), after.splitlines(True)))[2:]
@@ -127,6 +131,13 @@ def test_one_named_constant_swapped_for_another_is_a_fix(name, old, new):
     before = "".join(SAMPLES[name]).replace("100", old)
     line = before[: before.index(old)].count("\n") + 1
     assert found(name, before, before.replace(old, new)) == [("one-copy-changed", line)]
+
+
+def test_a_variable_is_renamed_inside_a_string_too_but_other_words_there_are_an_edit():
+    before = CLAUSES["clauses.py"].replace("skip(at, 2)", 'skip(f"sum {total:.2f} of {at.price}")')
+    after = renamed(before, total="acc")
+    assert found("a.py", before, after) == []
+    assert found("a.py", before, after.replace("sum", "mean")) == [("one-copy-changed", 9)]
 
 
 def test_a_constant_renamed_with_its_definition_is_no_finding():

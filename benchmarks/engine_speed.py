@@ -1,6 +1,6 @@
 """The engine's rate, latency, scaling and memory, on private servers that write durably.
 
-python -m benchmarks.engine_speed [peers] [scale] [workers] [memory] [startup]
+python -m benchmarks.engine_speed [peers] [one_phase] [scale] [workers] [memory] [startup]
 """
 
 import statistics
@@ -20,7 +20,10 @@ from brakeline.ledger.database import reading
 from tests.support.servers import Postgres, Redis
 from tests.support.site import open_site
 
-DBOS = "dbos==3.9.0"
+PEERS = {
+    3: ("DBOS", "dbos==3.9.0"),
+    1: ("Procrastinate", "procrastinate==3.10.0", "psycopg[binary]"),
+}  # by phases
 JOBS, ROUNDS, SINGLES = 500, 5, 40
 
 
@@ -63,29 +66,34 @@ def measure(run):
     return timed(run, JOBS), statistics.median(timed(run, 1) for _ in range(SINGLES))
 
 
-def brakeline_round(site):
+def brakeline_round(site, phases):
     worker = site.start_worker(concurrency=2)
-    found = measure(through_brakeline)
+    found = measure(
+        lambda count: through_brakeline(count, with_brakeline.empty if phases == 3 else with_brakeline.single)
+    )
     worker.stop()
     return found
 
 
-def celery_round(site):
+def celery_round(site, phases):
     from benchmarks.contenders import with_celery
 
     command = [sys.executable, "-m", "celery", "-A", with_celery.__name__, "worker", "-c", "2", "-l", "info"]
     worker = site.spawn(command, ready=" ready.")
-    found = measure(with_celery.run)
+    found = measure(lambda count: with_celery.run(count, phases))
     worker.stop()
     return found
 
 
-def dbos_round(site):
-    python = DOWNLOADS / "dbos/bin/python"
+def peer_round(site, phases):
+    name, *more = PEERS[phases]
+    python = DOWNLOADS / f"{name.lower()}/bin/python"
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", DBOS], check=True)
-    script, url = Path(with_brakeline.__file__).with_name("with_dbos.py"), site.postgres.new_url()
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *more], check=True)
+    script, url = Path(with_brakeline.__file__).with_name(f"with_{name.lower()}.py"), site.postgres.new_url()
+    if name == "Procrastinate":
+        site.call([python, script, "migrate", url])
     workers = [site.spawn([python, script, "worker", url], ready="is ready") for _ in range(2)]
     printed = site.call([python, script, "client", url, 20, JOBS, *[1] * SINGLES]).stdout
     for worker in workers:
@@ -94,18 +102,22 @@ def dbos_round(site):
     return many, statistics.median(singles)
 
 
-def peers():
-    contenders = {"bare Celery": celery_round, "DBOS": dbos_round, "Brakeline": brakeline_round}
+def peers(phases=3):
+    contenders = {"bare Celery": celery_round, PEERS[phases][0]: peer_round, "Brakeline": brakeline_round}
     with cluster() as site:
-        rounds = [{name: run(site) for name, run in contenders.items()} for _ in range(ROUNDS)]
+        rounds = [{name: run(site, phases) for name, run in contenders.items()} for _ in range(ROUNDS)]
     for name in contenders:
         many, one = (statistics.median(each[name][n] for each in rounds) for n in (0, 1))
         rates = [each["bare Celery"][0] / each[name][0] for each in rounds]
         times = [each[name][1] / each["bare Celery"][1] for each in rounds]
         print(
-            f"{name:12} {3 * JOBS / many:5.0f} phases/s, {summary(rates)} of bare;"
+            f"{name:13} {phases * JOBS / many:5.0f} phases/s, {summary(rates)} of bare;"
             f"   one job {1000 * one:5.1f} ms, {summary(times)} times bare"
         )
+
+
+def one_phase():
+    peers(phases=1)
 
 
 OLD_HISTORY = """
@@ -172,7 +184,7 @@ def startup():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (peers, scale, workers, memory, startup)}
+    parts = {part.__name__: part for part in (peers, one_phase, scale, workers, memory, startup)}
     for chosen in sys.argv[1:] or parts:
         print(f"{chosen} (load {psutil.getloadavg()[0]:.1f})", flush=True)
         parts[chosen]()

@@ -1,4 +1,4 @@
-"""A bare chain of three empty tasks, with Celery's defaults and no result backend."""
+"""One empty task, or a bare chain of three, with Celery's defaults and no result backend."""
 
 import os
 
@@ -19,8 +19,8 @@ def last():
     client.rpush("finished", 1)
 
 
-def run(count):
+def run(count, phases=3):
     for _ in range(count):
-        celery.chain(empty.si(), empty.si(), last.si(), app=app).delay()
+        (celery.chain(empty.si(), empty.si(), last.si(), app=app) if phases == 3 else last).delay()
     for _ in range(count):
         client.blpop("finished")

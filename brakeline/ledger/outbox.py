@@ -50,6 +50,8 @@ class Outbox:
         )
         self._has_tasks = bool(tasks)
         self._pipelines = [name for name in routes if name not in tasks]
+        # Asked first, since it takes a tenth as long to plan.
+        self._anything = select(jobs.c.id).where(jobs.c.pipeline.in_(self._pipelines), _UNSENT).limit(1)
         self._ready_pipelines = select(
             *(
                 select(jobs.c.id).where(self._runnable(name), _UNSENT).exists().label(f"p{index}")
@@ -71,7 +73,7 @@ class Outbox:
         """Mark a batch as published and return it. An idle round is one read and no write."""
         with reading() as tx:
             ready = list(tx.execute(self._ready_tasks).scalars()) if self._has_tasks else []
-            if self._pipelines:
+            if self._pipelines and tx.execute(self._anything).first():
                 ready += compress(self._pipelines, tx.execute(self._ready_pipelines).one())
             ready = [name for name in ready if self._room(tx, name) and self._has_unheld(tx, name)]
         return [message for name in ready for message in self.take_from(name)]

@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 SUBMIT = "brakeline.submit"
 TRIES = 3  # at a message, by workers that died on it
-_POLL = 0.1
+_POLL = 0.25
 _PASSED_ON = "passed on:"  # with a task's name: when a worker that lacks that entry last got its tick
 
 

@@ -30,7 +30,7 @@ from brakeline.tasks.worker.worker_state import WorkerState, remove_tree
 log = logging.getLogger(__name__)
 
 DRAIN, HURRY, FINISH = signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM
-_LOOK = 0.05
+_LOOK, _IDLE_LOOK = 0.05, 0.3
 _BROKERLESS_LEASES = 6
 _LAST_CALL = 3.0  # past the shutdown budget, until whatever is left of the pool is killed
 
@@ -106,6 +106,8 @@ class _Duties:
             self._watchdog.busy and time.monotonic() < self._deadline + 2 * _LAST_CALL
         ):
             self._watchdog.rest(_LOOK / 5 if self._draining.is_set() else _LOOK)
+            if not (self._watchdog.busy or self._state.is_stopping or self._state.worker.temporary):
+                self._state.output.wait_for_a_run(_IDLE_LOOK)
             for number in signal.sigpending() & {DRAIN, HURRY, FINISH}:
                 signal.sigwait({number})
                 self._drain(self._budget if number == DRAIN else 0)

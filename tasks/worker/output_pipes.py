@@ -5,6 +5,7 @@ goes on writing. Each run has its own, so that what one left behind cannot write
 """
 
 import os
+import select
 import socket
 from collections import deque
 from contextlib import suppress
@@ -44,6 +45,11 @@ class OutputPipes:
         return reader, writer
 
     # The watchdog's side.
+
+    def wait_for_a_run(self, seconds: float) -> None:
+        poller = select.poll()
+        poller.register(self._receiver, select.POLLIN)
+        poller.poll(seconds * 1000)
 
     def receive(self) -> None:
         with suppress(BlockingIOError):

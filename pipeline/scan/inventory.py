@@ -103,9 +103,7 @@ class Inventory:
     _size: int = 0
     _seen: dict[tuple[int, int], str] = field(default_factory=dict)
 
-    def add_commit(self, repo: int, store: Store, commit: str, rules: Rules | Sequence[str]) -> None:
-        """`rules` may be just the excludes."""
-        rules = rules if isinstance(rules, Rules) else Rules(Patterns(rules))
+    def add_commit(self, repo: int, store: Store, commit: str, rules: Rules) -> None:
         entries = sorted(store.tree(commit))
         heads = _heads(store, entries)
         for path, kind, blob, size in entries:

@@ -7,12 +7,11 @@ import itertools
 import json
 import sys
 import traceback
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
 from brakeline import submission
-from brakeline.core import django_support, lineage, payloads, policy, serialization
+from brakeline.core import django_support, lineage, models, payloads, policy, serialization
 from brakeline.core.context import Context
 from brakeline.core.definition import Phase, Pipeline
 from brakeline.core.messages import broker_queue_for
@@ -64,6 +63,8 @@ def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context, inlin
     _refuse_a_finished_phase(pipeline, job)
     if pipeline.is_undo:
         data = ctx.results.get(phase.name)
+    elif job.data is None and pipeline.typed and models.adapter_for(phase.function):
+        data = json.loads(job.payload)  # a model's dump need not read back
     elif job.data is None:
         data = payloads.from_store(pipeline.name, pipeline.payload, job.payload)
     else:
@@ -71,7 +72,10 @@ def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context, inlin
     if pipeline.typed and not (pipeline.is_undo and data is None):
         data = payloads.as_annotated(phase.name, phase.function, data)
     next_phase, undo = pipeline.phase_after(phase.name), f"{phase.name} " * (phase.name in pipeline.undos)
-    with nullcontext() if inline else django_support.own_connections(), lineage.running(job):
+    with (
+        django_support.in_a_tests_transaction() if inline else django_support.own_connections(),
+        lineage.running(job),
+    ):
         result = phase.function(ctx, data)
         if inspect.iscoroutine(result):
             result = _await_inline(result) if inline else asyncio.run(result)

@@ -6,7 +6,9 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from brakeline.core import bounds, ids, lineage, payloads, registry
+from pydantic import BaseModel
+
+from brakeline.core import bounds, ids, lineage, payloads, registry, serialization
 from brakeline.core.definition import Pipeline
 from brakeline.core.policy import UNDO, Policy
 from brakeline.errors import InvalidInput
@@ -55,6 +57,8 @@ def check_payload(name: str, payload: Any, remote: bool = False) -> tuple[str, s
     """The payload's JSON, and the machine that it ties the job to, if any."""
     pipeline = registry.find(name)
     checking = payloads.Checking(at_submit=True, remote=remote)
+    if pipeline and pipeline.typed and not pipeline.payload and isinstance(payload, BaseModel):
+        return serialization.to_json(payload, "the payload", serialization.PAYLOAD_BYTES), None
     stored = payloads.to_store(name, pipeline.payload if pipeline else None, payload, checking)
     # An embedded ledger has one machine, whose name may change from one network to the next.
     return stored, settings().machine if checking.local and not settings().embedded else None

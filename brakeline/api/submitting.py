@@ -1,6 +1,7 @@
 """Submitting: a ledger write, then a message. Only the write has to succeed."""
 
 import asyncio
+import importlib
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -131,5 +132,10 @@ async def asubmit(pipeline: str | Pipeline, payload: Any = None, **options: Unpa
     """`submit`, without blocking the event loop."""
     if run_sync := getattr(callers.offered(), "run_sync", None):
         job: Job = await run_sync(lambda _: submit(pipeline, payload, **options))
+        return job
+    if hasattr(callers.offered(), "ensure_connection"):  # Django's transaction belongs to one thread
+        job = await importlib.import_module("asgiref.sync").sync_to_async(submit)(
+            pipeline, payload, **options
+        )
         return job
     return await asyncio.to_thread(submit, pipeline, payload, **options)

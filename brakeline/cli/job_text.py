@@ -85,7 +85,7 @@ def story(job: Job, advice: bool = True) -> list[str]:
             *(textwrap.indent(line, "  ") for line in story(undo, advice)),
         ]
     if advice and job.undos:
-        lines += ["", "Its finished phases are undone, so only `brakeline jobs rerun` runs it again."]
+        lines += ["", "Undoing has begun, so only `brakeline jobs rerun` runs it again."]
     elif advice and job._by_hand and job.status == Status.FAILED and job.reason in _NEXT_STEP:
         lines += ["", _NEXT_STEP[job.reason]]
     return lines

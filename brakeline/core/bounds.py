@@ -34,6 +34,6 @@ def key(what: str, value: object) -> str:
     text = str(value) if isinstance(value, str | int | UUID) and not isinstance(value, bool) else ""
     if not (0 < len(text) <= 200 and text.isprintable()):
         raise InvalidInput(
-            f"{what} must be a number, a UUID or 1 to 200 printable characters, not {value!r:.60}"
+            f"{what} must be an int, a UUID or 1 to 200 printable characters, not {value!r:.60}"
         )
     return text

@@ -96,3 +96,23 @@ def own_connections() -> Iterator[None]:
             for pool in _take_pools():
                 with suppress(Exception):
                     pool.close()
+
+
+@contextmanager
+def in_a_tests_transaction() -> Iterator[None]:
+    """A run whose query fails is rolled back, or the transaction that a test holds would be of no more use."""
+    db = sys.modules.get("django.db")
+    held = (
+        [each for each in db.connections.all() if each.in_atomic_block] if db and any(_connections()) else []
+    )
+    savepoints, is_broken = [each.savepoint() for each in held], False
+    try:
+        yield
+    except Exception as error:
+        is_broken = db is not None and isinstance(error, db.Error)
+        raise
+    finally:
+        for connection, savepoint in zip(held, savepoints, strict=True):
+            if is_broken or connection.get_rollback():
+                connection.set_rollback(False)
+                connection.savepoint_rollback(savepoint)

@@ -13,6 +13,7 @@ from typing import Any, get_args, get_type_hints
 from uuid import UUID
 
 from pydantic import BaseModel, PlainSerializer, Secret, SecretBytes, SecretStr, TypeAdapter, WrapSerializer
+from pydantic_core import to_jsonable_python
 
 from brakeline.errors import InvalidInput
 
@@ -25,9 +26,15 @@ def refuse_secrets(value: Any) -> None:
     """Their JSON is a row of asterisks, which the phase would get in their place."""
     if isinstance(value, Secret | SecretStr | SecretBytes):
         raise InvalidInput("payloads and results are stored in the clear; pass a secret's name, not a Secret")
-    if isinstance(value, dict | list | tuple | set | frozenset):
-        for inner in value.values() if isinstance(value, dict) else value:
-            refuse_secrets(inner)
+    held = (
+        value.values()
+        if isinstance(value, dict)
+        else value
+        if isinstance(value, list | tuple)
+        else contents(value)
+    )
+    for inner in held:
+        refuse_secrets(inner)
 
 
 def _has_serializer(annotation: Any) -> bool:
@@ -61,11 +68,9 @@ def contents(value: Any) -> Collection[Any]:
 
 def plain(value: Any) -> Any:
     """The `default` of `json`."""
-    if isinstance(value, BaseModel):
-        refuse_secrets(value.model_dump())
-        return dump(value)
-    if is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, BaseModel) or (is_dataclass(value) and not isinstance(value, type)):
+        refuse_secrets(value)
+        return to_jsonable_python(value, by_alias=False, round_trip=True)
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, date | time):

@@ -71,11 +71,6 @@ class TaskRequest:
 _QUEUED = (jobs.c.id == bindparam("job"), jobs.c.status == Status.QUEUED.value)
 _THIS_VERSION = (*_QUEUED, jobs.c.version == bindparam("at_version"))
 _THIS_SENDING = (*_QUEUED, jobs.c.sending == bindparam("at_version"))
-_UNDONE = jobs.alias("undone")
-# An undo waits until the cancelled runs of its job, and of that job's children, have stopped.
-_RUNS_HAVE_STOPPED = ~exists().where(
-    _UNDONE.c.lease.is_not(None), (_UNDONE.c.id == jobs.c.follows) | (_UNDONE.c.root_id == jobs.c.follows)
-)
 NOT_PAUSED = ~exists().where(pipelines.c.name == bindparam("of_pipeline"), pipelines.c.paused)
 LEASED: dict[str, Any] = {
     "status": Status.RUNNING.value,
@@ -91,7 +86,7 @@ _TAKE_LEASE = _LEASING.where(
     jobs.c.phase == bindparam("at_phase"),
     jobs.c.due_at <= NOW,
     ~rows.LATE,
-    jobs.c.follows.is_(None) | ~jobs.c.pipeline.endswith(UNDO) | _RUNS_HAVE_STOPPED,
+    jobs.c.follows.is_(None) | ~jobs.c.pipeline.endswith(UNDO) | rows.UNDO_MAY_START,
     NOT_PAUSED,
 ).returning(*FOR_A_RUN)
 _TAKE_TASKS_LEASE = (
@@ -169,7 +164,7 @@ def _claim(
         if job is None:
             tx.execute(unpublish, wanted)
             return None
-        limits.note_start(tx, request.pipeline, job.partition, request.token, request.limits)
+        limits.note_start(tx, job.id, request.pipeline, job.partition, request.token, request.limits)
         if request.has_outage_brake:
             outages.note_start(tx, request.pipeline, request.phase, job.id)
         return job

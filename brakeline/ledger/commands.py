@@ -14,7 +14,7 @@ from brakeline.core.policy import Policy
 from brakeline.core.states import LIVE, Outcome, Reason, Status
 from brakeline.errors import InvalidInput
 from brakeline.ledger import endings, generations, pruned_counts, queries, rows, signals, worker_registry
-from brakeline.ledger.creation import NewJob, create, create_alone, inherited
+from brakeline.ledger.creation import BEFORE, NewJob, create, create_alone, inherited
 from brakeline.ledger.database import NOW, Transaction, transaction
 from brakeline.ledger.endings import Ending, Fan
 from brakeline.ledger.rows import JobRow
@@ -51,6 +51,8 @@ def submit_in(tx: Transaction, job: NewJob) -> JobRow | None:
 
 
 def _live_with_key(tx: Transaction, pipeline: str, key: str) -> Sequence[str]:
+    if tx.reads_a_snapshot():
+        raise InvalidInput("supersede would miss newer jobs in this transaction; use READ COMMITTED for it")
     # Without the lock, two new jobs with one key would each miss the other, and both would run.
     tx.lock(f"supersede:{pipeline}:{key}")
     same_key = (jobs.c.pipeline == pipeline, jobs.c.supersede_key == key)
@@ -128,7 +130,7 @@ def retry(job_id: str, unless_rerun: bool = False, dry_run: bool = False) -> Non
     """Grant a failed job one more attempt, within the breaker."""
     with suppress(_DryRun), transaction() as tx:
         job = _lock_to_run_again(tx, job_id)
-        if unless_rerun and (rerun_id := _standing_rerun(tx, job_id)):
+        if (unless_rerun or policy.load(job.policy).is_undo) and (rerun_id := _standing_rerun(tx, job_id)):
             raise InvalidInput(f"{job.id} has been rerun as {rerun_id}")
         if job.status != Status.FAILED:
             raise InvalidInput(f"{job.id} is {job.status}, and only a failed job can be retried")
@@ -156,6 +158,7 @@ def _revive(tx: Transaction, job: JobRow) -> list[JobRow]:
         "phase_retries": 0,
         "retrying_since": None,
         "awaited": None,
+        "turn": NOW if job.parent_id is None else (rows.lock(tx, job.parent_id).turn or tx.now()) - BEFORE,
         "owner": None,
         "lease": None,
         "lease_until": None,
@@ -205,6 +208,8 @@ def rerun(job_id: str, current: Policy | None, from_failed: bool, once: bool = F
             raise InvalidInput(f"{old.id} succeeded, so it has no failed phase to start from")
         new = _like(tx, old, ids.fresh(old.pipeline) if old.sending is None else str(uuid.uuid4()))
         if new.policy.is_undo:  # it stands for the old one, with the undos that come after that
+            if old.status == Status.SUCCEEDED or _standing_rerun(tx, old.id):
+                raise InvalidInput(f"{old.id} has succeeded or been rerun, and a phase is undone only once")
             current, new = None, replace(new, to_undo=old.to_undo)
         new = replace(new, policy=current or new.policy, supersede_key=old.supersede_key, **lineage.fields())
         if old.sending is not None:

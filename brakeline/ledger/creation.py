@@ -51,6 +51,9 @@ def inherited(job: JobRow) -> dict[str, Any]:
     return {name: getattr(job, name) for name in ("priority", "partition", "scheduled_for", "trace")}
 
 
+BEFORE = (
+    1e-6  # a child's turn is this far before its parent's, which would hold a partition's lock against it
+)
 _RUN_AT = bindparam("run_at", type_=Double)
 _DUE_AT = case((_RUN_AT > NOW, _RUN_AT), else_=NOW)
 _FRESH: dict[str, Any] = {
@@ -61,8 +64,7 @@ _FRESH: dict[str, Any] = {
     "created_at": NOW,
     "due_at": _DUE_AT,
     "start_by": _DUE_AT + bindparam("start_within", type_=Double),
-    # Just before its parent, which would otherwise hold a partition's lock against it.
-    "turn": func.coalesce(bindparam("parents_turn", type_=Double) - literal_column("1e-6"), _DUE_AT),
+    "turn": func.coalesce(bindparam("parents_turn", type_=Double) - literal_column(str(BEFORE)), _DUE_AT),
 }
 _INSERT = insert(jobs).values(_FRESH)
 _GIVEN: dict[str, Any] = {

@@ -60,6 +60,11 @@ class Transaction:
     def now(self) -> float:
         return float(self.execute(select(NOW)).scalar_one())
 
+    def reads_a_snapshot(self) -> bool:
+        """As an application's may. The ledger's own see each new commit."""
+        level = select(func.current_setting("transaction_isolation").label("level"))
+        return borrowed.get() is not None and self.execute(level).scalar() != "read committed"
+
     def after_commit(self, action: Callable[[], object]) -> None:
         """Defer `action`, such as a log line, so that a rolled-back change announces nothing."""
         self.committed.append(action)

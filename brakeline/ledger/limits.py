@@ -2,13 +2,25 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, ScalarSelect, delete, func, insert, literal_column, select
+from sqlalchemy import ColumnElement, ScalarSelect, delete, func, insert, literal_column, select, update
+from sqlalchemy.ext.compiler import compiles
 
 from brakeline.core.limits import Limits, Rate
 from brakeline.ledger.database import NOW, Transaction, reading, transaction
 from brakeline.ledger.tables import jobs, starts
 
 _OTHER = jobs.alias("other")
+
+
+class _Arrival(ColumnElement[int]):
+    """Breaks a tie. SQLite's clock counts only milliseconds, so there it must be by order of arrival."""
+
+    inherit_cache = True
+
+
+@compiles(_Arrival)
+def _arrival(_element: _Arrival, compiler: Any, **_options: Any) -> str:
+    return f"{_OTHER.name}.{'rowid' if compiler.dialect.name == 'sqlite' else 'id'}"
 
 
 def running(pipeline: str, partition: Any = None) -> ScalarSelect[int]:
@@ -28,7 +40,7 @@ def first_in_line(pipeline: str, partition: Any) -> ScalarSelect[str]:
         *(_OTHER.c.pipeline == pipeline, _OTHER.c.partition == partition),
         *(_OTHER.c.partition != literal_column("''"), _OTHER.c.ended_at.is_(None)),
     )
-    ordered = line.order_by(_OTHER.c.turn, _OTHER.c.position, _OTHER.c.id)
+    ordered = line.order_by(_OTHER.c.turn, _OTHER.c.position, _Arrival())
     return ordered.limit(1).correlate_except(_OTHER).scalar_subquery()
 
 
@@ -68,7 +80,14 @@ def admits(tx: Transaction, job_id: str, pipeline: str, limits: Limits) -> bool:
     return holding(tx, job_id, pipeline, partition, limits) is None
 
 
-def note_start(tx: Transaction, pipeline: str, partition: str, lease: str, limits: Limits) -> None:
+def note_start(
+    tx: Transaction, job_id: str, pipeline: str, partition: str, lease: str, limits: Limits
+) -> None:
+    if partition and limits.partition_limit == 1:
+        # The holder goes ahead of any job that is yet to come. Holders keep their order among themselves, so
+        # two whose children need each other's lock cannot wait for ever.
+        holding_now = update(jobs).where(jobs.c.id == job_id, jobs.c.turn > 0)
+        tx.execute(holding_now.values(turn=jobs.c.turn - 2.0**32))
     for key, rate in ({partition: limits.partition_rate} | {"": limits.rate}).items():
         if rate:
             counted = {"pipeline": pipeline, "partition": key, "lease": lease, "until": NOW + rate.seconds}

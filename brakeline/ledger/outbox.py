@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, and_, func, or_, select, true, update
 from brakeline.core import policy
 from brakeline.core.limits import UNLIMITED, Limits
 from brakeline.core.messages import Message, broker_queue_for
-from brakeline.core.policy import TASK_PHASE
+from brakeline.core.policy import TASK_PHASE, UNDO
 from brakeline.core.states import Status
 from brakeline.ledger import limits, outages, rows, worker_registry
 from brakeline.ledger.database import NOW, Transaction, reading, transaction
@@ -23,7 +23,7 @@ BATCH = 500
 
 _QUEUED = rows.has_status(Status.QUEUED)
 _UNSENT = and_(_QUEUED, jobs.c.broker_queue.is_(None), jobs.c.due_at <= NOW, ~rows.LATE)
-_SLOTS_COUNTED_FOR = 5.0  # seconds
+_SLOTS_COUNTED_FOR, _SLOW_ROUND, _LONGEST_REST = 5.0, 0.05, 2.0  # seconds
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Outbox:
 
     def __init__(self, worker: Worker, routes: Mapping[str, Route]) -> None:
         self.worker, self.routes = worker, routes
+        self._rests: dict[str, float] = {}
         self._turns: dict[str, Turns] = {}
         self._workers: tuple[float, list[Worker]] = (0, [])
         # One statement however many there are: an app has hundreds of tasks, all recorded as pipelines.
@@ -67,6 +68,7 @@ class Outbox:
             jobs.c.owner == worker.id if worker.temporary else jobs.c.owner.is_(None),
             or_(jobs.c.machine.is_(None), jobs.c.machine == worker.machine),
             ~select(pipelines.c.name).where(pipelines.c.name == pipeline, pipelines.c.paused).exists(),
+            rows.UNDO_MAY_START if pipeline.endswith(UNDO) else true(),
         )
 
     def take(self) -> list[Message]:
@@ -76,7 +78,15 @@ class Outbox:
             if self._pipelines and tx.execute(self._anything).first():
                 ready += compress(self._pipelines, tx.execute(self._ready_pipelines).one())
             ready = [name for name in ready if self._room(tx, name) and self._has_unheld(tx, name)]
-        return [message for name in ready for message in self.take_from(name)]
+        return [message for name in ready for message in self._take_unless_resting(name)]
+
+    def _take_unless_resting(self, pipeline: str) -> list[Message]:
+        """Passing over thousands of held partitions takes long, so it rests after finding none open."""
+        if (started := time.monotonic()) < self._rests.get(pipeline, 0):
+            return []
+        if not (taken := self.take_from(pipeline)) and (took := time.monotonic() - started) > _SLOW_ROUND:
+            self._rests[pipeline] = started + min(10 * took, _LONGEST_REST)
+        return taken
 
     def _room(self, tx: Transaction, pipeline: str) -> int:
         if not (left := limits.room(pipeline, self.routes[pipeline].limits)):
@@ -122,7 +132,9 @@ class Outbox:
     def take_from(self, pipeline: str) -> list[Message]:
         unsent = and_(self._runnable(pipeline), _UNSENT)
         if (turns := self._turns.get(pipeline)) is None:
-            turns = self._turns[pipeline] = Turns(pipeline, self.routes[pipeline].limits, unsent)
+            turns = self._turns[pipeline] = Turns(
+                pipeline, self.routes[pipeline].limits, self._runnable(pipeline), _UNSENT
+            )
         with transaction() as tx:
             due = (
                 select(jobs.c.id, jobs.c.attempt, jobs.c.version, jobs.c.phase, jobs.c.priority)

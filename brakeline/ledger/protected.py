@@ -5,7 +5,7 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import Any
 
-from sqlalchemy import insert, select, update
+from sqlalchemy import case, insert, select, update
 
 from brakeline.core import brakes, ids, policy, sendings
 from brakeline.core.sendings import Sending
@@ -20,7 +20,14 @@ from brakeline.ledger.settling import settle_in
 from brakeline.ledger.tables import PRUNED_VERSION, jobs, receipts
 
 _CLOCKS_DIFFER = 60  # seconds, between a sender's and the ledger's
-_LIVE_AGAIN = {"status": Status.QUEUED.value, "reason": None, "ended_at": None, "tell_at": None, "waits": 0}
+_LIVE_AGAIN = {
+    "status": Status.QUEUED.value,
+    "reason": None,
+    "ended_at": None,
+    "tell_at": None,
+    "waits": 0,
+    "turn": NOW,
+}
 
 
 class Refusal(Enum):
@@ -126,10 +133,13 @@ def receive(sending: Sending, job_id: str | None) -> str | Refusal:
 def park(job_id: str, sending: Sending) -> bool:
     """Keep a message until it is due. False if that is within a second, or it is not that job's to keep."""
     waiting = (jobs.c.id == job_id, jobs.c.sending == sending.token, rows.has_status(Status.QUEUED))
+    turn = case((jobs.c.version == 1, sending.eta), else_=jobs.c.turn)  # it joins its partition's line then
     parked = update(jobs).where(*waiting, sending.eta > NOW + 1)
     with transaction(BRIEFLY) as tx:
         return bool(
-            tx.execute(parked.values(**_columns(sending), due_at=sending.eta, broker_queue=None)).rowcount
+            tx.execute(
+                parked.values(**_columns(sending), due_at=sending.eta, turn=turn, broker_queue=None)
+            ).rowcount
         )
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from sqlalchemy import ColumnElement, Row, bindparam, literal_column, select
+from sqlalchemy import ColumnElement, Row, bindparam, exists, literal_column, select
 
 from brakeline.core import brakes
+from brakeline.core.policy import UNDO
 from brakeline.core.states import Status
 from brakeline.errors import NotFound
 from brakeline.ledger.database import NOW, Transaction
@@ -22,6 +23,15 @@ LIVE = jobs.c.ended_at.is_(None)
 PARTITIONED = jobs.c.partition != literal_column("''")
 # Only a job that has never run is at its first version.
 LATE = jobs.c.start_by.is_not(None) & (jobs.c.version == literal_column("1")) & (jobs.c.start_by < NOW)
+
+_RUN, _CHILD, _UNDO = (jobs.alias(name) for name in ("run", "child", "childs_undo"))
+# An undo waits until its job's cancelled runs have stopped, and until the job's children are undone.
+UNDO_MAY_START = ~exists().where(
+    _RUN.c.lease.is_not(None), (_RUN.c.id == jobs.c.follows) | (_RUN.c.root_id == jobs.c.follows)
+) & ~exists().where(
+    *(_CHILD.c.parent_id == jobs.c.follows, _UNDO.c.follows == _CHILD.c.id),
+    *(_UNDO.c.ended_at.is_(None), _UNDO.c.pipeline.endswith(UNDO)),
+)
 
 BY_ID = select(*STATE).where(jobs.c.id == bindparam("job"))
 _LOCKED = BY_ID.with_for_update(key_share=True)

@@ -67,7 +67,7 @@ def _changes(tx: Transaction) -> tuple[set[str], list[str], list[Schedule]]:
         row.name
         for row in known
         if row.name not in wanted
-        and (definition(row).pipeline in in_force or row.next_at < now - _FORGET_AFTER)
+        and (definition(row).pipeline in in_force or (row.next_at < now - _FORGET_AFTER and not row.paused))
     ]
     return set(in_force), gone, list({*wanted.values()} - {*map(definition, known)})
 

@@ -1,4 +1,8 @@
-"""Signals, and the jobs that wait for one. The job's row lock orders a signal against the wait for it."""
+"""Signals, and the jobs that wait for one.
+
+A named lock orders a signal against the wait for it. The row's own lock would keep a running job from
+renewing its lease for as long as the sender's transaction stays open.
+"""
 
 import json
 from typing import Any
@@ -31,6 +35,7 @@ def _has(tx: Transaction, job_id: str, name: str) -> bool:
 
 
 def wait(tx: Transaction, job: JobRow, name: str, timeout: float) -> None:
+    tx.lock(f"signal:{job.id}")
     deadline = round(tx.now() + timeout, 3)
     awaited = json.dumps([*waits_of(job), (name, deadline)])
     due_at = NOW if _has(tx, job.id, name) else deadline  # it came while the phase ran
@@ -41,7 +46,8 @@ def wait(tx: Transaction, job: JobRow, name: str, timeout: float) -> None:
 def signal(job_id: str, name: str, data: str) -> None:
     """The first under each name counts."""
     with transaction() as tx:
-        job = rows.lock(tx, rows.find(tx, job_id).id)
+        tx.lock(f"signal:{job_id}")
+        job = rows.lock(tx, job_id) if tx.reads_a_snapshot() else rows.find(tx, job_id)
         if job.sending is not None:
             raise InvalidInput(f"{job.id} is a Celery task, and only a pipeline's job takes signals")
         if job.status not in LIVE:
@@ -52,7 +58,9 @@ def signal(job_id: str, name: str, data: str) -> None:
             raise InvalidInput(f"{job.id} has had {MOST:,} different signals, which is the limit")
         tx.execute(insert(signals).values(job_id=job.id, name=name, data=data, sent_at=NOW))
         if awaited_by(job) == name:
-            tx.execute(update(jobs).where(jobs.c.id == job.id).values(due_at=NOW))
+            tx.execute(
+                update(jobs).where(jobs.c.id == job.id, jobs.c.version == job.version).values(due_at=NOW)
+            )
 
 
 def copy(tx: Transaction, old_id: str, new_id: str) -> None:

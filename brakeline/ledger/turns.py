@@ -7,7 +7,7 @@ with the partitions that it passes over, and not with the jobs that wait in them
 from collections import Counter
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, func, literal, or_, select, true
+from sqlalchemy import ColumnElement, Select, and_, literal, or_, select, true
 
 from brakeline.core.limits import Limits
 from brakeline.ledger import limits, rows
@@ -19,20 +19,18 @@ from brakeline.ledger.tables import jobs
 class Turns:
     """Each dispatcher goes round the partitions by itself, and remembers only where it is."""
 
-    def __init__(self, pipeline: str, bounds: Limits, unsent: ColumnElement[bool]) -> None:
-        self._pipeline, self._limits, self._unsent = pipeline, bounds, unsent
+    def __init__(
+        self, pipeline: str, bounds: Limits, runnable: ColumnElement[bool], unsent: ColumnElement[bool]
+    ) -> None:
+        self._pipeline, self._limits, self._unsent = pipeline, bounds, and_(runnable, unsent)
         self._last: dict[int, str] = {}  # by priority
-        partitioned, alike = (
-            (jobs.c.pipeline == pipeline, rows.PARTITIONED),
-            (jobs.c.priority, jobs.c.partition),
-        )
-        live = select(jobs.c.id).where(*partitioned, rows.LIVE)
+        live = select(jobs.c.id).where(jobs.c.pipeline == pipeline, rows.PARTITIONED, rows.LIVE)
         self._any_partition = live.order_by(jobs.c.partition, jobs.c.turn).limit(1)
-        self._sent = (
-            select(*alike, func.count())
-            .where(*partitioned, jobs.c.broker_queue.is_not(None))
-            .group_by(*alike)
+        # A message that this worker could not claim takes no room.
+        sent = select(jobs.c.priority, jobs.c.partition).where(
+            runnable, rows.PARTITIONED, jobs.c.broker_queue.is_not(None)
         )
+        self._sent = sent.order_by(jobs.c.priority.desc()).with_for_update(read=True, skip_locked=True)
 
     def _room(self, partition: Any) -> list[ColumnElement[int]]:
         return list(limits.room(self._pipeline, self._limits, partition).values())
@@ -68,7 +66,7 @@ class Turns:
     ) -> list[JobRow]:
         """`window` bounds the partitions' messages in the broker, but for those of a lower priority."""
         has_partitions = tx.execute(self._any_partition).first() is not None
-        sent = tx.execute(self._sent).all() if has_partitions else []
+        sent = tx.execute(self._sent.limit(window)).all() if has_partitions else []
         found: list[JobRow] = []
         highest = (
             select(jobs.c.priority).where(self._unsent, wanted).order_by(jobs.c.priority.desc()).limit(1)
@@ -76,15 +74,14 @@ class Turns:
         priority = tx.execute(highest).scalar()
         while priority is not None and len(found) < room:
             ahead: Counter[str] = Counter(job.partition for job in found if job.partition)
-            for level, key, count in sent:
-                ahead[key] += count * (level >= priority)
+            ahead.update(key for level, key in sent if level >= priority)
             level = and_(wanted, jobs.c.priority == priority)
             ordered = picking.where(level).order_by(jobs.c.due_at, jobs.c.position)
             space = min(room - len(found), window - ahead.total()) * has_partitions
             for key, count in self._shares(tx, and_(self._unsent, level), priority, space, ahead).items():
                 mine = ordered.where(jobs.c.partition == key, self._is_first(key) if key else true())
-                found += (taken := tx.execute(mine.limit(count)).all())
-                self._last[priority] = key if taken or not key else self._last.get(priority, "")
+                found += tx.execute(mine.limit(count))
+                self._last[priority] = key
             # No window bounds the jobs that have no partition, so they take the room that is left.
             rest = ordered.where(jobs.c.partition == "", jobs.c.id.not_in([job.id for job in found]))
             found += tx.execute(rest.limit(room - len(found)))

@@ -4,12 +4,14 @@ import tempfile
 from collections import UserList
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Unpack
 
 import pytest
 
-from brakeline import ledger, settings
+from brakeline import ledger, settings, submission
 from brakeline.api import submitting
 from brakeline.api.jobs import Job
 from brakeline.api.running import run_watching
@@ -42,6 +44,7 @@ def run(
     timeout: float = 60,
     inline: bool = False,
     signals: Mapping[str, Any] | None = None,
+    scheduled_for: datetime | None = None,
     **options: Unpack[Options],
 ) -> Job:
     """`brakeline.run`, without sitting out any backoff or wait. The job gets `signals` before it starts."""
@@ -49,9 +52,12 @@ def run(
         raise InvalidInput(
             "brakeline.testing.run would hurry jobs on a cluster; use the brakeline_home fixture"
         )
-    if inline or signals:
+    if inline or signals or scheduled_for:
         with callers.in_a_test():
-            job = submitting.submit(pipeline, payload, **options)
+            new = submission.prepare(pipeline, payload, **options)
+            job = submitting.store(
+                replace(new, scheduled_for=scheduled_for.timestamp() if scheduled_for else None)
+            )
             for name, data in (signals or {}).items():
                 job.signal(name, data)
             if inline:

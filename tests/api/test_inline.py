@@ -40,6 +40,11 @@ def test_fan_outs_locks_rates_undo_and_an_outage():
     assert (job.status, len(runs("service"))) == ("succeeded", 36)
 
 
+def test_a_schedules_slot_can_be_given():
+    inline("ticking", "slots", scheduled_for=NOON)
+    assert runs("slots") == [f"{NOON.timestamp():.0f}"]
+
+
 def test_a_job_that_nothing_could_free_raises():
     brakeline.pause("rows")
     with pytest.raises(brakeline.InvalidInput, match="paused"):
@@ -62,7 +67,7 @@ def test_submitted_records_and_stores_nothing():
 
 
 class Order(pydantic.BaseModel):
-    id: UUID
+    id: UUID = pydantic.Field(serialization_alias="orderId")
     at: datetime
 
 
@@ -70,6 +75,7 @@ class Order(pydantic.BaseModel):
 class Bill:
     order: Order
     total: Decimal
+    tags: frozenset[str] = frozenset({"new"})
 
 
 def price(ctx: "NotImported", data: "Order"):  # noqa: F821
@@ -89,9 +95,11 @@ def test_only_a_typed_pipelines_annotated_phases_get_models():
     for each in (price, add, show):
         bills.phase(each)
     loose.phase(price)
-    assert inline(bills, {"id": ID, "at": NOON}).result == "{'total': '19.80', 'year': 2026}"
+    assert inline(bills, Order(id=ID, at=NOON)).result == "{'total': '19.80', 'year': 2026}"
     order = {"id": str(ID), "at": "2026-01-01T12:00:00+00:00"}
-    assert inline(loose, {"id": ID, "at": NOON}).result == [{"order": order, "total": "9.90"}]
+    assert inline(loose, {"id": ID, "at": NOON}).result == [
+        {"order": order, "total": "9.90", "tags": ["new"]}
+    ]
     refused = inline(bills, {"id": "s3cret", "at": NOON})
     assert (refused.reason, "phase 'price': id:" in refused.error, "s3cret" in refused.error) == (
         "refused",
@@ -115,6 +123,12 @@ welcome = brakeline.Pipeline("welcome")
 @welcome.phase
 def greet(ctx, data):
     mail.send_mail("Hello", "", "shop@example.com", [User.objects.get(id=data).email])
+
+
+@welcome.phase
+def collide(ctx, data):
+    if ctx.attempt == 1:
+        User.objects.create()
 
 
 @welcome.phase

@@ -13,6 +13,8 @@ from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
 import brakeline
+from brakeline.ledger import queries
+from tests.support.pipelines import let_go, runs
 from tests.support.servers import PgBouncer
 from tests.support.site import open_site
 from tests.support.waiting import PATIENCE, until
@@ -109,6 +111,7 @@ DJANGO = """
 import os, sys
 from contextlib import suppress
 import django, psycopg
+from asgiref.sync import async_to_sync
 from django.conf import settings
 from django.db import connection, transaction
 import brakeline
@@ -119,9 +122,10 @@ settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.postgres
 with brakeline.using(connection):
     brakeline.submit("rows", job_id="django-alone", supersede="alone")
     with transaction.atomic():
-        brakeline.submit("rows", job_id="django-kept")
+        async_to_sync(brakeline.asubmit)("rows", job_id="django-kept")
         with suppress(KeyError), transaction.atomic():
             brakeline.submit("rows", job_id="django-dropped")
+            async_to_sync(brakeline.asubmit)("rows", job_id="django-dropped-too")
             raise KeyError
 os._exit(0)
 """
@@ -139,3 +143,26 @@ def test_a_connection_to_another_database_is_refused_and_its_transaction_goes_on
             with pytest.raises(brakeline.InvalidInput, match=why), brakeline.using(given):
                 brakeline.submit("rows")
         assert other.execute("SELECT 1").fetchone() == (1,)
+
+
+def test_an_open_signal_leaves_a_running_job_its_lease_and_other_partitions_their_turn(served):
+    running = brakeline.submit("pairs", {"gate": "lease"})
+    until(lambda: runs(running.id))
+    with psycopg.connect(served.url) as connection:
+        with brakeline.using(connection):
+            running.signal("news")
+        assert not queries.is_locked(running.id)
+        let_go("lease")
+        assert running.wait(PATIENCE).status == "succeeded"
+        brakeline.pause("limited")
+        locked, free = (brakeline.submit("limited", partition=key) for key in "ab")
+        connection.execute("UPDATE brakeline_jobs SET waits = 0 WHERE id = %s", [locked.id])
+        brakeline.resume("limited")
+        assert free.wait(PATIENCE).status == "succeeded"
+
+
+def test_supersede_is_refused_where_it_would_miss_a_newer_job(served):
+    with psycopg.connect(served.url) as connection, brakeline.using(connection):
+        connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        with pytest.raises(brakeline.InvalidInput, match="READ COMMITTED"):
+            brakeline.submit("rows", supersede="key")

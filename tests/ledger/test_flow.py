@@ -74,3 +74,50 @@ def test_partitions_that_are_held_keep_no_other_waiting():
         ["free"],
         None,
     )
+
+
+def test_messages_that_no_worker_can_claim_keep_no_partition_waiting():
+    for n in range(9):
+        steps.submit(f"stranded{n}", {"partition": "a", "machine": "gone", "broker_queue": "q"})
+    steps.submit("free", {"partition": "b"})
+    assert [each.job_id for each in outbox.Outbox(WORKER, {"p": outbox.Route("p")}).take()] == ["free"]
+
+
+def test_the_holder_keeps_a_lock_against_an_older_job_that_is_retried_or_commits_late():
+    for job_id in ("older", "holder"):
+        steps.submit(job_id, {"partition": "a"}, max_retries=0)
+    the_ledger.settle(steps.claim("older", partition_limit=1), steps.ERROR)
+    the_ledger.settle(steps.claim("holder", partition_limit=1), verdicts.Finished("1", "second"))
+    the_ledger.retry("older")
+    steps.submit("late", {"partition": "a", "parents_turn": 1.0})
+    assert [bool(steps.claim(each, partition_limit=1)) for each in ("older", "late", "holder")] == [
+        False,
+        False,
+        True,
+    ]
+
+
+def test_jobs_of_one_moment_keep_their_order(ledger):
+    for job_id in "cab" if ledger.embedded else "abc":
+        steps.submit(job_id, {"partition": "a", "parents_turn": 1.0})
+    assert steps.claim("c" if ledger.embedded else "a", partition_limit=1)
+
+
+def test_a_parent_is_undone_after_its_child_and_no_phase_twice():
+    def finish_and(job_id, verdict):
+        the_ledger.settle(steps.claim(job_id), verdicts.Finished("1", "second", keep=True, undo="first "))
+        the_ledger.settle(steps.claim(job_id), verdict)
+        return brakeline.get(job_id)
+
+    steps.submit("a")
+    refused = verdicts.Failed(steps.Outcome.REFUSED, "no")
+    (child,) = finish_and("a", verdicts.FannedOut(steps.POLICY, [verdicts.Child("{}")], None)).children
+    (childs,), (parents,) = finish_and(child.id, refused).undos, brakeline.get("a").undos
+    assert not steps.claim(parents.id)
+    the_ledger.settle(steps.claim(childs.id), refused)
+    again = childs.rerun()
+    the_ledger.settle(steps.claim(again.id), verdicts.Finished("1", None))
+    for repeat in (childs.retry, childs.rerun, again.rerun):
+        with pytest.raises(brakeline.InvalidInput, match="rerun"):
+            repeat()
+    assert steps.claim(parents.id)

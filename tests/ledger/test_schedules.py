@@ -105,6 +105,9 @@ def test_a_pause_is_neither_overdue_nor_caught_up_on(ledger, report):
     api.pause("report")
     fall_behind(5)
     assert (history(), alerter._conditions()) == ([], [])
+    worker_registry.retire("w")
+    fall_behind(31 * 24)
+    assert brakeline.list_schedules()[0]["paused"]
     api.resume("report")
     assert history() == []
 

@@ -84,7 +84,13 @@ def signal(
     """Send a live job a signal. A repeat changes nothing."""
     from brakeline.core import serialization
 
-    _report(brakeline.get(job_id).signal(name, serialization.from_json(data, "the signal's data")), as_json)
+    job = brakeline.get(job_id).signal(name, serialization.from_json(data, "the signal's data"))
+    if job.awaited_signal:
+        print(
+            f"brakeline: the job keeps that signal, but is waiting for {job.awaited_signal!r}",
+            file=sys.stderr,
+        )
+    _report(job, as_json)
 
 
 @jobs.command()

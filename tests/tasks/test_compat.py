@@ -15,6 +15,7 @@ from queue import Empty
 import billiard.pool
 import billiard.util
 import celery
+import django
 import pytest
 from celery.concurrency import asynpool, prefork
 from django.utils.connection import BaseConnectionHandler
@@ -91,6 +92,7 @@ def test_no_other_module_uses_a_librarys_private_name():
     for path, tree in trees.items():
         module = "brakeline." + ".".join(path.with_suffix("").parts).removeprefix("brakeline.")
         inherits = any(isinstance(node, ast.ClassDef) and node.bases for node in tree.body)
+        inherits &= module != "brakeline.django.backend" or django.VERSION >= (6,)  # or it cannot be imported
         namespace = vars(importlib.import_module(module.removesuffix(".__init__"))) if inherits else {}
         allowed = FOLDER_TRANSPORT if path.name == "folder_transport.py" else set()
         if names := foreign_names(tree, namespace, ours) - allowed:

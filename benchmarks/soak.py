@@ -12,9 +12,11 @@ import threading
 import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
+from operator import ne
 from pathlib import Path
 
 import brakeline
+from brakeline.api import schedules
 from brakeline.testing import GitRepo
 from tests.support.servers import Postgres, Redis
 from tests.support.site import BRAKELINE, open_site
@@ -22,6 +24,7 @@ from tests.support.site import BRAKELINE, open_site
 JOBS, EACH_BUILT_IN, WORKERS, SEED = 10_000, 20, 3, 1
 FAULTS, SECONDS_A_FAULT, DOWN_SECONDS = 30, 8, 3
 QUIET_SECONDS = 150  # with no run, after which whatever has not ended is counted as lost
+ORDERS = 500
 WORK = "benchmarks.soak_work"
 LIVE = "SELECT count(*) FROM brakeline_jobs WHERE ended_at IS NULL"
 CODE = Path(__file__).read_text()
@@ -88,14 +91,43 @@ def through_faults(site, command, submit, is_done):
     print(f"  most runs of one phase of one job: {most}")
 
 
+def report_flow(site):
+    """From the phases' own lines, but for the slots and the rate."""
+    lines = [line.split() for line in (site.folder / "orders.txt").read_text().splitlines()]
+    steps = [(partition, int(number)) for partition, number, what in lines if what != "undo"]
+    by_partition = sorted(steps, key=lambda step: step[0])
+    print(f"  orders that ran out of their partition's order: {sum(map(ne, by_partition, sorted(steps)))}")
+    last = {int(number): what for _, number, what in lines}
+    wrong = sum(last.get(n) != ("pay" if n % 3 else "undo") for n in range(0, JOBS, JOBS // ORDERS))
+    print(f"  orders that were not paid if signalled, or else undone: {wrong} of {ORDERS}")
+    slots = [
+        slot for (slot,) in site.query("SELECT scheduled_for FROM brakeline_jobs WHERE pipeline = 'clock'")
+    ]
+    print(
+        f"  schedule: {max(slots) - min(slots) + 1:.0f} slots, {len(slots)} jobs, {len(set(slots))} distinct"
+    )
+    ran = "SELECT started_at FROM brakeline_receipts WHERE job_id ~ '^order-[0-9]+$' AND worker IS NOT NULL"
+    starts = [at for (at,) in site.query(ran)]
+    print(
+        f"  most starts in a second, at 20/s: {max(sum(at <= each < at + 0.99 for each in starts) for at in starts)}"
+    )
+
+
 def on_brakeline(site, work):
     repo = GitRepo(site.folder / "repo")
     base = repo.commit({"a.py": CODE, "brakeline.toml": '[verify]\nsteps = ["test -f b.py"]\n'})
     repo.commit({"b.py": CODE})
     brakeline.add_repo("soak", repo.url)
-    site.start("beat")
+    beats = [site.start("beat") for _ in range(2)]
 
     def submit(number):
+        if number % (JOBS // ORDERS) == 0:
+            order = work.orders.submit(number, job_id=f"order-{number}", partition=number % 7)
+            if number % 3 and order.ended_at is None:
+                order.signal("paid")
+        if number % (JOBS // FAULTS) == 0:
+            beats[number % 2].kill()
+            beats[number % 2].restart()
         work.soak.submit(number, job_id=f"soak-{number}")
         if number % (JOBS // EACH_BUILT_IN) == 0:
             brakeline.submit("scan", {"repos": ["soak"]}, job_id=f"scan-{number}")
@@ -103,6 +135,7 @@ def on_brakeline(site, work):
             brakeline.mark_done(f"item-{number}", "soak")
 
     def is_done():
+        insist(schedules.pause, "clock")
         live = site.query(LIVE)[0][0]
         return not live and all(item.hold == "gave_up" for item in brakeline.list_items(state="done"))
 
@@ -113,6 +146,7 @@ def on_brakeline(site, work):
     for pipeline, status, count, attempts in ended:
         print(f"  {pipeline}: {count} {status}, in at most {attempts} attempts")
     print(f"  items: {dict(Counter(item.state for item in brakeline.list_items()))}")
+    report_flow(site)
     twice = "SELECT 1 FROM brakeline_receipts WHERE outcome = 'ok' GROUP BY job_id, phase HAVING count(*) > 1"
     done = "SELECT payload::int FROM brakeline_jobs WHERE pipeline = 'soak' AND status = 'succeeded'"
     return {number for (number,) in site.query(done)}, len(site.query(twice))

@@ -39,6 +39,28 @@ soak = brakeline.Pipeline("soak", max_retries=4, backoff=0.5)
 for name in PHASES:
     soak.phase(name=name)(lambda ctx, number, phase=name: work(number, phase, ctx.attempt > 1))
 
+orders = brakeline.Pipeline("orders", max_retries=4, backoff=0.5, partition_limit=1, rate="20/s")
+clock = brakeline.Pipeline("clock", max_retries=4, backoff=0.5)
+clock.phase(name="tick")(lambda ctx, data: None)
+clock.schedule(every=1, overlap=True, catch_up=1000)
+
+
+def note(ctx, what):
+    with Path("orders.txt").open("a") as log:
+        log.write(f"{ctx.partition} {ctx.payload} {what}\n")
+
+
+orders.phase(name="reserve")(lambda ctx, number: note(ctx, "reserve"))
+orders.undo("reserve")(lambda ctx, result: note(ctx, "undo"))
+
+
+@orders.phase
+def pay(ctx, data):
+    """Every third order gets no signal."""
+    ctx.wait_for("paid", timeout=600 if ctx.payload % 3 else 1)
+    note(ctx, "pay")
+
+
 # What Celery's documentation advises for tasks that must not be lost.
 app = celery.Celery("plain", broker=os.environ.get("BRAKELINE_BROKER_URL"), set_as_current=False)
 app.conf.update(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 from uuid import UUID
 
 from brakeline import ledger, submission
@@ -134,8 +134,6 @@ async def asubmit(pipeline: str | Pipeline, payload: Any = None, **options: Unpa
         job: Job = await run_sync(lambda _: submit(pipeline, payload, **options))
         return job
     if hasattr(callers.offered(), "ensure_connection"):  # Django's transaction belongs to one thread
-        job = await importlib.import_module("asgiref.sync").sync_to_async(submit)(
-            pipeline, payload, **options
-        )
-        return job
+        in_its_thread = importlib.import_module("asgiref.sync").sync_to_async(submit)
+        return cast(Job, await in_its_thread(pipeline, payload, **options))
     return await asyncio.to_thread(submit, pipeline, payload, **options)

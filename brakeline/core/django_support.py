@@ -100,7 +100,7 @@ def own_connections() -> Iterator[None]:
 
 @contextmanager
 def in_a_tests_transaction() -> Iterator[None]:
-    """A run whose query fails is rolled back, or the transaction that a test holds would be of no more use."""
+    """A run whose query fails is rolled back, or the test's transaction would be of no more use."""
     db = sys.modules.get("django.db")
     held = (
         [each for each in db.connections.all() if each.in_atomic_block] if db and any(_connections()) else []

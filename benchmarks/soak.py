@@ -108,9 +108,8 @@ def report_flow(site):
     )
     ran = "SELECT started_at FROM brakeline_receipts WHERE job_id ~ '^order-[0-9]+$' AND worker IS NOT NULL"
     starts = [at for (at,) in site.query(ran)]
-    print(
-        f"  most starts in a second, at 20/s: {max(sum(at <= each < at + 0.99 for each in starts) for at in starts)}"
-    )
+    most = max(sum(at <= each < at + 0.99 for each in starts) for at in starts)
+    print(f"  most starts in a second, at a rate of 20: {most}")
 
 
 def on_brakeline(site, work):

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 import yaml
+from identify.identify import tags_from_filename
 
+from brakeline.pipeline.scan.languages import LANGUAGES
 from tests.pipeline.review.github_stand_in import TOKEN
 from tests.pipeline.scan.samples import FETCH, TOTALS
 
@@ -54,6 +56,16 @@ def test_the_hook_refuses_a_staged_copy_and_nothing_else(git_repos, tmp_path):
     passed = shell(["git add test_a.py", commit], repo.path, **cache)
     assert (passed.returncode, "Passed" in passed.stdout) == (0, True), passed.stdout
     assert repo.git("status", "--short") == "M b.py"
+
+
+def test_the_hook_runs_for_each_language_and_not_for_prose():
+    [hook] = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+
+    def runs(name):
+        return not tags_from_filename(name).isdisjoint(hook["types_or"])
+
+    assert [each.name for each in LANGUAGES if not runs(f"a{each.suffixes.split()[0]}")] == []
+    assert not runs("README.md")
 
 
 def test_github_actions_posts_a_review_and_gates_on_a_new_copy(github, tmp_path):

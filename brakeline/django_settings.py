@@ -1,6 +1,6 @@
 """The `BRAKELINE_…` names in the settings of a Django project that has installed the app."""
 
-import importlib
+import importlib.util
 import logging
 import os
 import sys
@@ -34,7 +34,8 @@ def project() -> Any:
     conf, module = sys.modules.get("django.conf"), os.environ.get("DJANGO_SETTINGS_MODULE")
     found = getattr(conf, "settings", None)
     if found is None or not found.configured:
-        found = _import(module) if module and module not in _unreadable else None
+        is_named = module and module not in _unreadable and importlib.util.find_spec("django")
+        found = _import(str(module)) if is_named else None
     apps = getattr(found, "INSTALLED_APPS", ())
     return found if any(f"{app}.".startswith(f"{APP}.") for app in apps) else None
 

@@ -46,7 +46,8 @@ def _wrap(
         "body": json.dumps([args, {}, {}]),
         "content-type": "application/json",
         "content-encoding": "utf-8",
-        "headers": _headers(task, task_id, args),
+        # A parent that is not sampled, so that OpenTelemetry's instrumentation of Celery adds no span.
+        "headers": _headers(task, task_id, args) | {"traceparent": f"00-{tag}{tag}-{tag}-00"},
         "properties": {
             "correlation_id": task_id,
             "delivery_tag": tag,
@@ -78,8 +79,4 @@ def rebuild(raw: Any, broker_queue: str) -> dict[str, Any]:
     task, task_id, attempt_id = map(checked_text, (raw["headers"]["task"], raw["headers"]["id"], attempt_id))
     priority = raw["properties"].get("priority")
     priority = priority if type(priority) is int and 0 <= priority <= 9 else 0
-    tag = secrets.token_hex(8)
-    rebuilt = _wrap(task, task_id, (attempt_id, version), tag, broker_queue, priority)
-    # A parent that is not sampled, so that OpenTelemetry's instrumentation of Celery adds no span to ours.
-    rebuilt["headers"]["traceparent"] = f"00-{tag}{tag}-{tag}-00"
-    return rebuilt
+    return _wrap(task, task_id, (attempt_id, version), secrets.token_hex(8), broker_queue, priority)

@@ -3,13 +3,13 @@
 import base64
 import json
 import math
+import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from brakeline import ledger
 from brakeline.api.jobs import Job, Receipt, checked_status, get
-from brakeline.core import bounds, policy, registry
+from brakeline.core import bounds, ids, policy, registry
 from brakeline.core.brakes import BREAKER
 from brakeline.core.states import Reason, Status
 from brakeline.errors import InvalidInput, NotFound
@@ -17,7 +17,10 @@ from brakeline.ledger import browsing, worker_registry
 from brakeline.ledger.database import reading
 
 PAGE_LIMIT = 500
+MOST_COUNTED = 10_000
 _LONGEST_FILTER = 500
+_RUN_ID = re.compile(r"(.+):[^:]+:[0-9a-f]{6}")  # as Flower lists a run
+_AFTER_ALL = 1e18
 
 _WHY = {
     Reason.REFUSED: "It was refused, so it ended at once: another attempt would meet the same error.",
@@ -36,6 +39,8 @@ _WHY = {
 class Page:
     jobs: list[Job]
     next_cursor: str | None
+    total: int | None = None
+    """Up to `MOST_COUNTED`, if it was asked for."""
 
 
 def _position(cursor: str) -> tuple[float, str]:
@@ -54,6 +59,22 @@ def _filter(name: str, text: str | None) -> str | None:
     return text or None
 
 
+def _named_by(search: str) -> Job | None:
+    for spelling in (search, *_RUN_ID.findall(search)):
+        with suppress(NotFound):
+            return get(spelling)
+    return None
+
+
+def _fits(job: Job, wanted: browsing.Wanted) -> bool:
+    return (
+        wanted.pipeline in (None, job.pipeline)
+        and wanted.status in (None, job.status)
+        and (wanted.parent is None or ids.original(wanted.parent) == job.parent_id)
+        and (not wanted.retrying or (job.ended_at is None and job.attempt > 1))
+    )
+
+
 def find_jobs(
     *,
     pipeline: str | None = None,
@@ -64,26 +85,32 @@ def find_jobs(
     retrying: bool = False,
     cursor: str | None = None,
     limit: int = 50,
+    counted: bool = False,
 ) -> Page:
-    """The newest first. `search` is a part of an id, or any attempt's spelling of one."""
+    """The newest first. `search` is a part of an id. A job that it names, under any of its ids, leads."""
     limit, search = bounds.count("limit", limit, 1, PAGE_LIMIT), _filter("search", search)
     wanted = browsing.Wanted(
         _filter("pipeline", pipeline),
         checked_status(status or None),
-        search,
+        search and (ids.original(search) or search),
         _filter("parent", parent),
         children,
         retrying,
     )
-    found = browsing.newest(wanted, _position(cursor) if cursor else None, limit + 1)
-    jobs, next_cursor = [Job(row) for row in found[:limit]], None
-    if found[limit:]:
-        last = found[limit - 1]
-        next_cursor = base64.urlsafe_b64encode(f"{last.created_at!r} {last.id}".encode()).decode().rstrip("=")
-    if search and not jobs and not cursor:
-        with suppress(NotFound):  # a pruned job is listed only when it is asked for by its id
-            jobs = [named] if (named := get(search)).pruned else []
-    return Page(jobs, next_cursor)
+    named = _named_by(search) if search else None  # the one way to list a pruned job
+    exact = [named] if named and _fits(named, wanted) else []
+    wanted = replace(wanted, but=exact[0].id if exact else None)
+    first = [] if cursor else exact
+    room = limit - len(first)
+    found = browsing.newest(wanted, _position(cursor) if cursor else None, room + 1)
+    next_cursor = total = None
+    if found[room:]:
+        last = f"{found[room - 1].created_at!r} {found[room - 1].id}" if room else f"{_AFTER_ALL} "
+        next_cursor = base64.urlsafe_b64encode(last.encode()).decode().rstrip("=")
+    if counted:
+        others = browsing.count(wanted, MOST_COUNTED) if cursor or next_cursor else len(found)
+        total = min(MOST_COUNTED, len(exact) + others)
+    return Page([*first, *map(Job, found[:room])], next_cursor, total)
 
 
 def pipeline_names() -> dict[str, bool]:
@@ -92,6 +119,11 @@ def pipeline_names() -> dict[str, bool]:
     with reading() as tx:
         paused = worker_registry.paused(tx)
     return {name: name in paused for name in sorted(names)}
+
+
+def served_pipelines() -> set[str]:
+    with reading() as tx:
+        return {name for each in worker_registry.alive(tx) if not each.temporary for name in each.serves}
 
 
 def phase_names(job: Job) -> list[str]:
@@ -117,24 +149,6 @@ def attempts_allowed(job: Job) -> int:
     return min(int(job._row.cap), BREAKER)
 
 
-def open_actions(job: Job) -> list[str]:
-    """What is worth offering. The ledger decides again when one is asked for."""
-    if job.ended_at is None:
-        return ["cancel"]
-    if job.pruned or not policy.load(job._row.policy).by_hand:
-        return []
-    if ledger.is_undone(job._row):
-        return [] if job.parent_id else ["rerun"]
-    retry = ["retry"] if job.status == Status.FAILED and job.attempt < BREAKER else []
-    if job.parent_id is not None:  # only a waiting parent takes a retry's result, and none takes a rerun's
-        return retry if retry and get(job.parent_id).status == Status.WAITING else []
-    return [
-        *retry,
-        "rerun",
-        *(["rerun_from_failed"] if job.status != Status.SUCCEEDED and not job._row.sending else []),
-    ]
-
-
 def why(job: Job) -> str:
     """Why it stopped, or why it has not."""
     if (
@@ -146,14 +160,14 @@ def why(job: Job) -> str:
     if job.reason == Reason.RETRIES_EXHAUSTED and (job.error or "").startswith("stopped after"):
         return "Its declared retries ran out."
     if job.reason == Reason.RETRIES_EXHAUSTED and job.attempt == 1:
-        return "Its only attempt failed: its pipeline allows no retry."
+        return "Its only attempt failed, and its pipeline does not retry by itself."
     if job.reason == Reason.EXPIRED and not (job.error or "").startswith("expired after"):
         return "It expired: what it waited for did not come in time."
     if job.reason is not None:
         return _WHY[job.reason].format(job.attempt)
     if job.status == Status.SUCCEEDED:
         return f"It succeeded on attempt {job.attempt}."
-    if job.status == Status.RUNNING:
+    if job.waiting_for is None:
         return f"It is running the phase {job.phase}, on attempt {job.attempt} of {attempts_allowed(job)}."
     return f"It is waiting for {job.waiting_for}."
 

@@ -208,10 +208,11 @@ class Job:
         ledger.retry(self.id)
         return self.refresh()
 
-    def rerun(self, from_failed: bool = False, *, once: bool = False) -> Job:
+    def rerun(self, from_failed: bool = False, *, once: bool = False, seen: str | None = None) -> Job:
         """A new job with this one's payload: from the start, or keeping the phases that finished.
 
-        With `once`, a rerun that exists is returned instead, unless it was cancelled.
+        With `once`, a rerun that exists is returned instead, unless it was cancelled. `seen` is an
+        `actions.Offer`'s.
         """
         from brakeline import submission
 
@@ -219,7 +220,7 @@ class Job:
             current = submission.policy_of(self.pipeline)
         except InvalidInput:  # defined in a script, so only the job itself remembers it
             current = None
-        return get(ledger.rerun(self.id, current, from_failed, once))
+        return get(ledger.rerun(self.id, current, from_failed, once, seen))
 
     def to_dict(self, detail: bool = True, *, children: bool = True) -> dict[str, Any]:
         """Plain JSON. Without `detail`, nothing more is read from the ledger."""

@@ -5,14 +5,13 @@ from collections import Counter
 from typing import Any
 
 from brakeline import beat_schedule, ledger, submission
+from brakeline.api import waiting
 from brakeline.api.jobs import moment
 from brakeline.core import policy
-from brakeline.core.messages import HOUSEKEEPING_QUEUE
 from brakeline.core.states import LIVE
 from brakeline.ledger import backlog, database, facts, outages, queries, ticks, worker_registry
 from brakeline.maintenance import schedules
 from brakeline.settings import loaded_plugins, settings
-from brakeline.tasks.brokers import publisher
 
 migrate = database.migrate
 
@@ -40,17 +39,6 @@ def overdue(found: dict[str, Any]) -> list[str]:
     names = {each["name"] for each in found["periodic"] if each["overdue"]}
     names |= {f"schedule {name}" for name in found["overdue_schedules"]}
     return sorted(names.union(*(late(found) for late in loaded_plugins().hooks("monitoring", "overdue"))))
-
-
-def _broker_is_up() -> bool | None:
-    """None where only protected tasks run, on a broker that is their app's."""
-    if not settings().has_broker:
-        return None
-    try:
-        publisher.depths(HOUSEKEEPING_QUEUE)
-    except publisher.BrokerDown:
-        return False
-    return True
 
 
 def _periodic(now: float, latest: dict[str, ticks.Tick]) -> list[dict[str, Any]]:
@@ -105,7 +93,7 @@ def status() -> dict[str, Any]:
     found = {
         "mode": "embedded" if settings().embedded else "cluster",
         "home": str(settings().home),
-        "broker_up": _broker_is_up(),
+        "broker_up": waiting.broker_is_up(),
         "workers": [
             {name: getattr(each, name) for name in ("name", "machine", "concurrency", "draining")}
             | {"one_shot": each.temporary, "pipelines": sorted(each.serves), **each.abilities}

@@ -45,6 +45,6 @@ def resume(name: str) -> None:
     schedules.set_paused(name, False)
 
 
-def run(name: str) -> Job:
-    """Submit its job now, paused or not. Its slots stay as they are."""
-    return get(schedules.run_now(name))
+def run(name: str, seen: str | None = None) -> Job:
+    """Submit its job now, paused or not. Its slots stay as they are. `seen` is its `last_job`, as text."""
+    return get(schedules.run_now(name, seen))

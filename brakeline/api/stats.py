@@ -8,8 +8,9 @@ from typing import Any
 from brakeline.api.jobs import Job, moment
 from brakeline.core import registry
 from brakeline.core.brakes import BREAKER
-from brakeline.core.states import LIVE, Reason, Status
-from brakeline.ledger import alerts, stats, worker_registry
+from brakeline.core.states import LIVE, Reason
+from brakeline.errors import NotFound
+from brakeline.ledger import alerts, stats, triage, worker_registry
 from brakeline.ledger.database import reading
 from brakeline.maintenance.pipelines import alerting
 from brakeline.settings import loaded_plugins
@@ -17,7 +18,8 @@ from brakeline.settings import loaded_plugins
 MOST_COUNTED = stats.MOST_COUNTED
 NEWS_DAYS = alerts.NEWS_FOR // 86_400
 RECENT_RUNS = 2_000
-ENDINGS = (Status.SUCCEEDED, Status.FAILED, Status.CANCELLED)
+SAMPLED = 100
+ENDINGS = stats.ENDINGS
 
 _BRAKES = {
     "retry_cap": Reason.RETRIES_EXHAUSTED,
@@ -102,29 +104,62 @@ def retry_stats() -> dict[str, Any]:
     }
 
 
-def outcomes(periods: int, seconds: int) -> list[tuple[datetime, dict[str, int]]]:
-    """How many jobs ended each way in each period, up to the one that holds now."""
+@dataclass(frozen=True)
+class Period:
+    start: datetime
+    endings: dict[str, int]
+    waits: list[float]
+    runs: list[float]
+    """Like `waits`, in seconds, for about `SAMPLED` of the jobs that ended."""
+
+
+def history(pipeline: str | None, periods: int, seconds: int) -> list[Period]:
+    """Up to the period that holds now. Only one pipeline's has its times."""
+    if pipeline is not None and not (
+        pipeline.isprintable() and (registry.find(pipeline) or triage.is_known(pipeline))
+    ):
+        raise NotFound(f"there is no pipeline {pipeline!r:.200}")
     with reading() as tx:
         start = (tx.now() // seconds - periods + 1) * seconds
-        found = {
-            (row.period, row.status): row.jobs for row in stats.endings_by_period(tx, start, seconds, periods)
-        }
-    return [
-        (
-            datetime.fromtimestamp(start + period * seconds, UTC),
-            {each.value: found.get((period, each), 0) for each in ENDINGS},
-        )
-        for period in range(periods)
-    ]
+        found = [
+            Period(
+                datetime.fromtimestamp(start + number * seconds, UTC),
+                dict.fromkeys(map(str, ENDINGS), 0),
+                [],
+                [],
+            )
+            for number in range(periods)
+        ]
+        counted = stats.endings_by_period(tx, start, seconds, periods, pipeline)
+        cells = [(found[int(cell.period)], cell) for cell in counted if cell.jobs and cell.period < periods]
+        for period, cell in cells:
+            period.endings[cell.status] += cell.jobs
+        for period, cell in cells if pipeline is not None else ():
+            # Each kind of ending gets its share of the sample.
+            most, opens = round(SAMPLED * cell.jobs / sum(period.endings.values())), period.start.timestamp()
+            for job in stats.times(tx, str(pipeline), cell, opens, opens + seconds, most):
+                period.waits.append(max(0, job.waited))
+                period.runs.append(job.ran)
+    return found
+
+
+def outcomes(periods: int, seconds: int) -> list[tuple[datetime, dict[str, int]]]:
+    """How many jobs ended each way in each period."""
+    return [(each.start, each.endings) for each in history(None, periods, seconds)]
+
+
+def quiet_pipelines() -> list[str]:
+    """Those whose failures need no person."""
+    wanted = {name: each.alert for name, each in worker_registry.recorded_pipelines().items()}
+    wanted |= {name: each.alert for name, each in registry.everything().items()}
+    wanted[alerting.name] = True  # no alert tells of a failed alert, so this must
+    return [name for name, alert in wanted.items() if not alert]
 
 
 def open_failures(limit: int) -> tuple[int, list[Job]]:
     """Recent failures that nobody has retried or rerun: how many, and the newest."""
-    wanted = {name: each.alert for name, each in worker_registry.recorded_pipelines().items()}
-    wanted |= {name: each.alert for name, each in registry.everything().items()}
-    wanted[alerting.name] = True  # no alert tells of a failed alert, so this must
+    quiet = quiet_pipelines()
     with reading() as tx:
-        quiet = [name for name, alert in wanted.items() if not alert]
         count, newest = stats.open_failures(tx, tx.now() - alerts.NEWS_FOR, quiet, limit)
     return count, [Job(row) for row in newest]
 

@@ -3,14 +3,31 @@
 from datetime import UTC, datetime
 
 from brakeline.core.limits import Limits
+from brakeline.core.messages import HOUSEKEEPING_QUEUE
 from brakeline.core.states import Status
-from brakeline.ledger import backlog, limits, outages, queries, signals, worker_registry
+from brakeline.ledger import backlog, browsing, limits, outages, queries, signals, worker_registry
 from brakeline.ledger.database import Transaction, reading
 from brakeline.ledger.rows import JobRow
+from brakeline.settings import settings
+
+_A_SLOT = "a free slot"
 
 
 def _utc(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def broker_is_up() -> bool | None:
+    """None where only protected tasks run, on a broker that is their app's."""
+    from brakeline.tasks.brokers import publisher
+
+    if not settings().has_broker:
+        return None
+    try:
+        publisher.depths(HOUSEKEEPING_QUEUE)
+    except publisher.BrokerDown:
+        return False
+    return True
 
 
 def unserved(job: JobRow) -> str | None:
@@ -54,19 +71,46 @@ def _held_by(tx: Transaction, job: JobRow) -> str | None:
         if (each.pipeline, each.phase) == (job.pipeline, job.phase):
             return f"the outage brake, which has held this phase since {_utc(each.since)}: {each.error}"
     if job.due_at > tx.now():
-        kind = "the wait that its phase asked for" if job.waits else "its retry" if job.error else "its start"
+        kind = "its phase's next run" if job.waits else "its retry" if job.error else "its start"
         return f"{kind}, due at {_utc(job.due_at)}"
     return _limited_by(tx, job, worker_registry.recorded_limits(tx, job.pipeline))
 
 
-def waiting_for(job: JobRow) -> str | None:
-    if job.status != Status.QUEUED:
-        return "its children" if job.status == Status.WAITING else None
+def _queued(job: JobRow) -> str:
     why = unserved(job)
     with reading() as tx:
-        found = _cause(tx, job) or (why and f"a worker: {why}") or _held_by(tx, job)
-    if not found and queries.is_locked(job.id):
-        found = "another session, which has locked its row"
-    found = found or ("its partition's turn, and a free slot" if job.partition else "a free slot")
+        cause, held = _cause(tx, job), _held_by(tx, job)
+    if cause or (held and not why):
+        return cause or str(held)
+    # Before the want of a worker, since workers that cannot reach the broker count as absent.
+    if job.sending is None and broker_is_up() is False:
+        return "the broker, which is unreachable"
+    if why:
+        return f"a worker: {why}"
+    if queries.is_locked(job.id):
+        return "another session, which has locked its row"
+    return f"its partition's turn, and {_A_SLOT}" if job.partition else _A_SLOT
+
+
+def _running(job: JobRow) -> str | None:
+    with reading() as tx:
+        if job.lease_until >= tx.now():
+            return None
+    return f"a worker to take it over: its own is silent, and the lease ran out at {_utc(job.lease_until)}"
+
+
+def _children(job: JobRow) -> str:
+    child = browsing.longest_waiting_child(job.id)
+    if child is None or (why := waiting_for(child)) in (None, _A_SLOT):
+        return "its children"
+    return f"its children, of which {child.id} waits for {why}"
+
+
+def waiting_for(job: JobRow) -> str | None:
+    """None if it has ended, or a worker is running it."""
+    if job.status == Status.RUNNING:
+        return _running(job)
+    if job.status != Status.QUEUED:
+        return _children(job) if job.status == Status.WAITING else None
     expires = job.version == 1 and job.start_by
-    return f"{found}. It expires if it has not started by {_utc(expires)}" if expires else found
+    return _queued(job) + (f". It expires if it has not started by {_utc(expires)}" if expires else "")

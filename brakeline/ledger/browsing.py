@@ -1,11 +1,13 @@
 """Finds jobs a page at a time, and reads no more of a large one than a page shows."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from brakeline.core import ids
+from brakeline.core.brakes import BREAKER
 from brakeline.core.states import LIVE, Status
 from brakeline.ledger import rows
 from brakeline.ledger.database import reading
@@ -22,6 +24,7 @@ class Wanted:
     parent: str | None = None
     children: bool = False
     retrying: bool = False
+    but: str | None = None
 
 
 def _conditions(wanted: Wanted) -> list[sa.ColumnElement[bool]]:
@@ -37,7 +40,9 @@ def _conditions(wanted: Wanted) -> list[sa.ColumnElement[bool]]:
     if wanted.search is not None:
         # SQLite's LIKE already ignores case, and lowering each id would treble the time.
         holds = jobs.c.id.contains if settings().embedded else jobs.c.id.icontains
-        found.append(holds(ids.original(wanted.search), autoescape=True))
+        found.append(holds(wanted.search, autoescape=True))
+    if wanted.but is not None:
+        found.append(jobs.c.id != wanted.but)
     if wanted.parent is not None:
         found.append(jobs.c.parent_id == ids.original(wanted.parent))
     elif not (wanted.children or ids.DERIVED in (wanted.search or "")):
@@ -54,6 +59,63 @@ def newest(wanted: Wanted, before: tuple[float, str] | None, limit: int) -> Sequ
         query = query.where(jobs.c.created_at <= before[0], sa.tuple_(jobs.c.created_at, jobs.c.id) < before)
     with reading() as tx:
         return tx.execute(query.order_by(jobs.c.created_at.desc(), jobs.c.id.desc()).limit(limit)).all()
+
+
+def count(wanted: Wanted, most: int) -> int:
+    some = sa.select(sa.literal(1)).select_from(jobs).where(*_conditions(wanted)).limit(most).subquery()
+    with reading() as tx:
+        return int(tx.execute(sa.select(sa.func.count()).select_from(some)).scalar_one())
+
+
+def reruns(job_ids: Sequence[str]) -> dict[str, list[JobRow]]:
+    """`queries.reruns_of`, for a page of jobs."""
+    found = defaultdict(list)
+    with reading() as tx:
+        theirs = tx.execute(sa.select(*rows.STATE).where(jobs.c.rerun_of.in_(job_ids))).all()
+    for job in sorted(theirs, key=lambda job: job.created_at):
+        if not job.id.startswith(job.rerun_of + ids.DERIVED):
+            found[job.rerun_of].append(job)
+    return found
+
+
+def _count_below(job_id: str, through: sa.ColumnElement[bool], *counted: sa.ColumnElement[bool]) -> int:
+    """Goes down `through` the children that have fanned out themselves."""
+    total, parents = 0, [job_id]
+    with reading() as tx:
+        while parents:
+            theirs, parents = (jobs.c.parent_id.in_(parents[:500]), through), parents[500:]
+            total += tx.execute(sa.select(sa.func.count()).where(*theirs, *counted)).scalar_one()
+            parents += tx.execute(sa.select(jobs.c.id).where(*theirs, jobs.c.fan.is_not(None))).scalars()
+    return total
+
+
+def count_live_descendants(job_id: str) -> int:
+    return _count_below(job_id, rows.LIVE)
+
+
+def has_descendant_at_breaker(job_id: str) -> bool:
+    """Among those that a retry of the job would run again."""
+    spent = sa.case((rows.has_status(Status.FAILED), jobs.c.attempt)) >= BREAKER
+    return _count_below(job_id, jobs.c.status != Status.SUCCEEDED, spent) > 0
+
+
+def fan_outs(job_id: str) -> dict[int, list[JobRow]]:
+    """By the parent's version: `jobs` in each `status`, the `first_at` made and the `last_at` ended."""
+    alike = (jobs.c.parent_version.label("fan"), jobs.c.status)
+    times = (sa.func.min(jobs.c.created_at).label("first_at"), sa.func.max(jobs.c.ended_at).label("last_at"))
+    query = sa.select(*alike, sa.func.count().label("jobs"), *times).where(jobs.c.parent_id == job_id)
+    found = defaultdict(list)
+    with reading() as tx:
+        for row in tx.execute(query.group_by(jobs.c.parent_version, jobs.c.status)):
+            found[row.fan].append(row)
+    return found
+
+
+def longest_waiting_child(job_id: str) -> JobRow | None:
+    live = sa.select(*rows.STATE).where(jobs.c.parent_id == job_id, rows.LIVE)
+    running_last = sa.case((rows.has_status(Status.RUNNING), 1), else_=0)
+    with reading() as tx:
+        return tx.execute(live.order_by(running_last, jobs.c.due_at, jobs.c.position).limit(1)).first()
 
 
 def count_children(job_id: str) -> dict[str, int]:

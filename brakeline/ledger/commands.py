@@ -126,10 +126,22 @@ def _standing_rerun(tx: Transaction, job_id: str) -> str | None:
     return found[-1] if found else None
 
 
-def retry(job_id: str, unless_rerun: bool = False, dry_run: bool = False) -> None:
+def seen_as(job: JobRow, reruns: int) -> str:
+    """Differs once the job has ended again or has been rerun."""
+    return f"{job.version}.{reruns}"
+
+
+def _check_unchanged(tx: Transaction, job: JobRow, seen: str | None) -> None:
+    if seen is not None and seen != seen_as(job, len(reruns := queries.reruns_of(tx, job.id))):
+        now = f"has been rerun as {reruns[-1].id}" if reruns else f"is {job.status} on attempt {job.attempt}"
+        raise InvalidInput(f"{job.id} has changed since it was shown, and {now}")
+
+
+def retry(job_id: str, unless_rerun: bool = False, dry_run: bool = False, seen: str | None = None) -> None:
     """Grant a failed job one more attempt, within the breaker."""
     with suppress(_DryRun), transaction() as tx:
         job = _lock_to_run_again(tx, job_id)
+        _check_unchanged(tx, job, seen)
         if (unless_rerun or policy.load(job.policy).is_undo) and (rerun_id := _standing_rerun(tx, job_id)):
             raise InvalidInput(f"{job.id} has been rerun as {rerun_id}")
         if job.status != Status.FAILED:
@@ -191,7 +203,9 @@ def _sent_by_hand(tx: Transaction, job: JobRow, new_id: str | None = None) -> di
     return {"sending": sendings.new_token(), "message": sendings.by_hand(message, new_id)}
 
 
-def rerun(job_id: str, current: Policy | None, from_failed: bool, once: bool = False) -> str:
+def rerun(
+    job_id: str, current: Policy | None, from_failed: bool, once: bool = False, seen: str | None = None
+) -> str:
     """Make a new job from an ended one, under the pipeline's `current` policy where that is known."""
     with transaction() as tx:
         tx.lock(f"rerun:{job_id}")
@@ -201,6 +215,7 @@ def rerun(job_id: str, current: Policy | None, from_failed: bool, once: bool = F
             tx.execute(close.where(rows.has_status(Status.FAILED)))
             return rerun_id
         old = _lock_to_run_again(tx, job_id)
+        _check_unchanged(tx, old, seen)
         _check_by_hand(old, "rerun")
         if old.status in LIVE:
             raise InvalidInput(f"{old.id} is still {old.status}; cancel it or let it end first")

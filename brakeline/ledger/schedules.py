@@ -154,9 +154,11 @@ def fire(name: str) -> None:
             _set(tx, row, last_job=last_job, **moved, **left)
 
 
-def run_now(name: str) -> str:
+def run_now(name: str, seen: str | None = None) -> str:
     with transaction() as tx:
         row, now = _locked(tx, name), tx.now()
+        if seen not in (None, str(row.last_job)):
+            raise InvalidInput(f"the schedule {name!r} has submitted {row.last_job} since it was shown")
         if _is_busy(tx, row):
             raise InvalidInput(f"{row.last_job} has not ended, and the schedule {name!r} allows no overlap")
         job_id, history = ids.fresh(name), json.loads(row.history)

@@ -5,14 +5,16 @@ from collections.abc import Collection, Sequence
 import sqlalchemy as sa
 
 from brakeline.core.brakes import BREAKER
-from brakeline.core.states import Reason
+from brakeline.core.states import Reason, Status
 from brakeline.ledger import rows
 from brakeline.ledger.database import Transaction
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables import KEPT, jobs, pruned_counts, receipts
 
 MOST_COUNTED = 1_000
+ENDINGS = (Status.SUCCEEDED, Status.FAILED, Status.CANCELLED)
 
+_ATTEMPTS = list(range(1, BREAKER + 1))
 _FAILURES = [reason for reason in Reason if reason not in (Reason.SUPERSEDED, Reason.REQUESTED)]
 _ENDED = sa.and_(jobs.c.ended_at.is_not(None), KEPT)
 _ALIKE = (jobs.c.status, jobs.c.pipeline, jobs.c.attempt)
@@ -48,14 +50,21 @@ def on_last_attempt(tx: Transaction, limit: int) -> tuple[dict[str, int], Sequen
     return counts, tx.execute(first).all() if counts else []
 
 
-def endings_by_period(tx: Transaction, start: float, seconds: int, count: int) -> Sequence[JobRow]:
-    """`jobs` by `status` and `period`, which counts from 0 at `start`."""
+def endings_by_period(
+    tx: Transaction, start: float, seconds: int, count: int, pipeline: str | None = None
+) -> Sequence[JobRow]:
+    """`jobs` by `status`, `attempt` and `period`, which counts from 0 at `start`."""
+    these = [_ENDED]
+    if pipeline is not None:  # with the index's other columns spelt out, so that it reads only its ranges
+        these += [jobs.c.status.in_(ENDINGS), jobs.c.pipeline == pipeline, jobs.c.attempt.in_(_ATTEMPTS)]
     if tx.on_postgres:
         period = sa.func.floor((jobs.c.ended_at - start) / seconds).label("period")
-        recent = sa.select(jobs.c.status, period, _COUNT).where(_ENDED, jobs.c.ended_at >= start)
-        return tx.execute(recent.group_by(jobs.c.status, "period")).all()
+        recent = sa.select(jobs.c.status, jobs.c.attempt, period, _COUNT).where(
+            *these, jobs.c.ended_at >= start
+        )
+        return tx.execute(recent.group_by(jobs.c.status, jobs.c.attempt, "period")).all()
     # SQLite groups by sorting, which is slow for all of a busy day. So it counts ranges of the index.
-    kinds = sa.select(*_ALIKE).where(_ENDED).group_by(*_ALIKE).subquery()
+    kinds = sa.select(*_ALIKE).where(*these).group_by(*_ALIKE).subquery()
     periods = sa.union_all(*(sa.select(sa.literal(each).label("period")) for each in range(count))).subquery()
     opens = start + periods.c.period * seconds
     alike = (column == kinds.c[column.name] for column in _ALIKE)
@@ -63,8 +72,38 @@ def endings_by_period(tx: Transaction, start: float, seconds: int, count: int) -
         _ENDED, *alike, jobs.c.ended_at >= opens, jobs.c.ended_at < opens + seconds
     )
     total = sa.func.sum(within.scalar_subquery()).label("jobs")
-    query = sa.select(kinds.c.status, periods.c.period, total).select_from(kinds.join(periods, sa.true()))
-    return tx.execute(query.group_by(kinds.c.status, periods.c.period)).all()
+    cell = (kinds.c.status, kinds.c.attempt, periods.c.period)
+    return tx.execute(
+        sa.select(*cell, total).select_from(kinds.join(periods, sa.true())).group_by(*cell)
+    ).all()
+
+
+def _of_its_runs(total: sa.ColumnElement[float]) -> sa.ScalarSelect[float]:
+    return (
+        sa.select(total)
+        .where(receipts.c.job_id == jobs.c.id, receipts.c.worker.is_not(None))
+        .scalar_subquery()
+    )
+
+
+_FIRST_DUE = sa.case((jobs.c.turn > jobs.c.created_at, jobs.c.turn), else_=jobs.c.created_at)
+_TIMES = (
+    sa.select(
+        (_of_its_runs(sa.func.min(receipts.c.started_at)) - _FIRST_DUE).label("waited"),
+        _of_its_runs(sa.func.sum(receipts.c.finished_at - receipts.c.started_at)).label("ran"),
+    )
+    .where(_ENDED, *(column == sa.bindparam(f"its_{column.name}") for column in _ALIKE))
+    .where(jobs.c.ended_at >= sa.bindparam("start"), jobs.c.ended_at < sa.bindparam("end"))
+    .order_by(jobs.c.ended_at.desc())
+    .limit(sa.bindparam("most"))
+)
+
+
+def times(tx: Transaction, pipeline: str, cell: JobRow, start: float, end: float, most: int) -> list[JobRow]:
+    """How long the last jobs of a cell of `endings_by_period` `waited` and `ran`, if they ran."""
+    alike = {"its_status": cell.status, "its_pipeline": pipeline, "its_attempt": cell.attempt}
+    found = tx.execute(_TIMES, alike | {"start": start, "end": end, "most": most})
+    return [row for row in found if row.ran is not None]
 
 
 def last_stopped(tx: Transaction, reason: Reason) -> JobRow | None:
@@ -76,7 +115,7 @@ def open_failures(
     tx: Transaction, since: float, but: Collection[str], limit: int
 ) -> tuple[int, Sequence[JobRow]]:
     """Top-level jobs that failed and have not been rerun: how many, up to `MOST_COUNTED`, and the newest."""
-    rerun = sa.select(_later.c.rerun_of).where(_later.c.rerun_of == jobs.c.id).exists()
+    rerun = sa.exists().where(_later.c.rerun_of == jobs.c.id, _later.c.status != Status.CANCELLED)
     these = (
         jobs.c.ended_at > since,
         jobs.c.depth == 0,

@@ -13,7 +13,7 @@ from brakeline.redaction import redact
 from brakeline.settings import loaded_plugins, settings
 from brakeline.web import monitoring, rest
 from brakeline.web.gate import Gate
-from brakeline.web.pages import failures, jobs, login, overview, rendering, schedules
+from brakeline.web.pages import failures, jobs, login, overview, pipelines, rendering, schedules
 from brakeline.web.responses import Json
 
 # The first that matches decides. What is left is a failure further on, such as git's to reach a repository.
@@ -26,7 +26,7 @@ def _refusal(request: Request, error: HTTPException) -> Response:
     if request.scope["path"].startswith("/api/") or "text/html" not in request.headers.get("accept", ""):
         return Json({"detail": detail}, error.status_code, error.headers)
     if error.status_code == 401:
-        page = login.form(request, rendering.here(request) if request.method == "GET" else "/")
+        page = login.instead_of(request)
     else:
         page = rendering.page(
             request, "problem.html", live=error.status_code == 503, error=error, detail=detail
@@ -90,6 +90,7 @@ def build() -> Gate:
     for router in (
         overview.router,
         jobs.router,
+        pipelines.router,
         failures.router,
         schedules.router,
         login.router,

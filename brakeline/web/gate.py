@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from brakeline.errors import BrakelineError
 from brakeline.settings import settings
 from brakeline.web import credentials
 from brakeline.web.listening import is_loopback
@@ -90,7 +92,7 @@ class Gate:
             await send(message)
 
         try:
-            unread = [await self._read_body(request, known=self._admit(request))]
+            unread = [await self._read_body(request, known=await self._admit(request))]
         except HTTPException as refused:
             await self._refusal(request, refused)(scope, receive, send_guarded)
             return
@@ -100,7 +102,7 @@ class Gate:
 
         await self._app(scope, replay, send_guarded)
 
-    def _admit(self, request: Request) -> bool:
+    async def _admit(self, request: Request) -> bool:
         """Whether the caller is known, rather than let in to a route that is open to all."""
         path = request.scope["path"]
         if path in self._webhooks or path in HEALTH:
@@ -109,7 +111,7 @@ class Gate:
         if settings().api_token is None:
             _check_host(request)
         _check_site(request)
-        known = settings().api_token is None or self._is_known(request)
+        known = settings().api_token is None or await self._is_known(request)
         # Behind a proxy all share an address, and strangers must not spend the operators' allowance.
         self._count(request, known)
         if not known and (request.method, path) != ("POST", LOGIN):
@@ -144,11 +146,19 @@ class Gate:
                 f"over the limit of {self._rate} requests a second, which BRAKELINE_API_RATE sets"
             )
 
-    def _is_known(self, request: Request) -> bool:
+    async def _is_known(self, request: Request) -> bool:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
             return self._check_token(request, given.strip().encode("latin-1"))
-        return credentials.is_login(request.cookies.get(credentials.COOKIE, ""))
+        cookie = request.cookies.get(credentials.cookie_name(request), "")
+        if credentials.login_id(cookie) is None:
+            return False
+        if request.scope["path"].startswith("/static/"):  # the page that tells of an outage needs its style
+            return True
+        try:
+            return await run_in_threadpool(credentials.is_login, cookie)
+        except BrakelineError:
+            raise HTTPException(503, "the ledger cannot be used, so your login cannot be checked") from None
 
     def _check_token(self, request: Request, given: bytes) -> bool:
         """Past the limit not even the right token is looked at, or the answer would confirm a guess."""

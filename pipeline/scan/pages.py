@@ -32,5 +32,9 @@ def one_repo(request: Request, name: str) -> Response:
 
 
 @router.post("/repos/scan")
-def scan_now(repo: Annotated[str, Form()]) -> Response:
-    return rendering.go(job_page(remote.submit("scan", {"repos": [repo]}).id), f"Submitted a scan of {repo}.")
+def scan_now(
+    repo: Annotated[str, Form()], once: Annotated[str, Form(pattern="^[0-9a-f]{0,24}$")] = ""
+) -> Response:
+    """The form's `once` names the job, so sending it twice starts one scan."""
+    job = remote.submit("scan", {"repos": [repo]}, f"scan-{once}" if once else None)
+    return rendering.go(job_page(job.id), f"Submitted a scan of {repo}.")

@@ -35,6 +35,7 @@ class Repo(BaseModel):
     groups: list[str]
     excludes: list[str]
     enabled: bool
+    reviews: bool
     scanned_at: datetime | None
     last_scan: Scan | None
 

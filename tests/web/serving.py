@@ -1,5 +1,6 @@
 """A real `brakeline web`, and jobs that end through the real ledger without waiting for a worker."""
 
+import re
 from contextlib import contextmanager
 
 import httpx
@@ -26,6 +27,10 @@ def serving(site, *arguments, **settings):
         client.process, client.port = process, port
         yield client
     assert "Traceback" not in process.logs()
+
+
+def buttons(page):
+    return re.findall(r'<button name="action" value="(\w+)"', page)
 
 
 def run_once(job_id, verdict=steps.ERROR, log=None):

@@ -89,12 +89,26 @@ def test_a_browser_logs_in_returns_to_its_page_and_logs_out(locked):
         assert locked.post("/login", data={"token": TOKEN, "back": elsewhere}).headers["location"] == "/"
 
 
-def test_a_login_ends_with_its_time_or_its_token(monkeypatch):
+def test_logging_out_ends_that_login_and_no_other(locked):
+    name = f"brakeline_login_{locked.port}"  # so that a dashboard on another port keeps its own
+    mine, theirs = (locked.post("/login", data={"token": TOKEN}).cookies[name] for _ in range(2))
+    locked.cookies.clear()
+    locked.post("/logout", headers={"cookie": f"{name}={mine}"})
+    answers = [locked.get("/api/jobs", headers={"cookie": f"{name}={each}"}) for each in (mine, theirs)]
+    assert [answer.status_code for answer in answers] == [401, 200]
+
+
+def test_a_login_ends_with_its_time_or_its_token(module_site, monkeypatch):
     monkeypatch.setenv("BRAKELINE_API_TOKEN", TOKEN)
     cookie = credentials.new_login()
     until_, _, signature = cookie.partition(".")
     assert credentials.is_login(cookie)
-    for other in (f"{int(until_) + 1}.{signature}", credentials._signed(int(time.time()) - 1), "", "².é"):
+    for other in (
+        f"{int(until_) + 1}.{signature}",
+        credentials._signed(int(time.time()) - 1, "a"),
+        "",
+        "².é",
+    ):
         assert not credentials.is_login(other)
     monkeypatch.setenv("BRAKELINE_API_TOKEN", "another-token")
     assert not credentials.is_login(cookie)

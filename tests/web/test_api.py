@@ -26,7 +26,7 @@ from brakeline.web import schemas
 from tests.ledger import steps
 from tests.pipeline.review.github_stand_in import SECRET, signed
 from tests.pipeline.verify import checks
-from tests.web.serving import HTML, IMPORTS, failed, fanned_out, run_once, serving, succeeded
+from tests.web.serving import HTML, IMPORTS, buttons, failed, fanned_out, run_once, serving, succeeded
 
 RULES = Path(__file__).parents[2] / "deploy/prometheus-rules.yml"
 
@@ -111,7 +111,8 @@ def test_a_failed_childs_page_offers_a_retry_only_while_its_parent_waits(api, pa
     child, _ = fanned_out(f"parent-{partial}", 2, partial)
     run_once(child)
     page = api.get(f"/jobs/{child}", headers=HTML).text
-    assert re.findall(r'<button name="action" value="(\w+)"', page) == offered
+    own, _, parents = page.partition("only as a part of")
+    assert (buttons(own), buttons(parents)) == (offered, [] if offered else ["retry"])
     assert api.post(f"/api/jobs/{child}/retry").status_code == (200 if offered else 409)
 
 

@@ -3,66 +3,28 @@
 import re
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import brakeline
 from brakeline.ledger.alerts import job_page
 from brakeline.pipeline.verify.ledger.strikes import item_page
 from tests.pipeline.review.driving import branch, reviewed
 from tests.pipeline.scan.samples import FETCH, TOTALS
-from tests.support.servers import program
 from tests.support.stand_in import Answer, StandIn
-from tests.support.waiting import PATIENCE, until
+from tests.support.waiting import until
+from tests.web.browser import fits_a_phone, logged_in, press, status_is
 from tests.web.serving import FAILING, IMPORTS, TOKEN, failed, serving
 
-FLAGS = (
-    "--headless --no-sandbox --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync"
-)
 SECTIONS = ["/", "/jobs", "/pipelines", "/board", "/repos"]
 MARKUP = "\"'><img src=x onerror=alert(1)>{{7*7}}"
 
 
 @pytest.fixture(scope="module")
 def page(module_site):
-    """Logged in. Whatever the page asks of another host, or logs as an error, fails the module."""
     module_site.configure(imports=IMPORTS, sweep_cooldown_seconds=0, api_token=TOKEN)
-    expect.set_options(timeout=PATIENCE * 1000)
-    with serving(module_site) as server, sync_playwright() as playwright:
+    with serving(module_site) as server, logged_in(str(server.base_url)) as page:
         module_site.start_worker()
-        browser = playwright.chromium.launch(executable_path=program("chromium"), args=FLAGS.split())
-        here = str(server.base_url)
-        page, faults = browser.new_context(base_url=here).new_page(), []
-        page.set_default_timeout(PATIENCE * 1000)
-        page.on(
-            "dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else faults.append(dialog)
-        )
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: request.url.startswith(here) or faults.append(request.url))
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.goto("/jobs")
-        page.get_by_label("Token").fill(TOKEN)
-        press(page, "Log in")
         yield page
-        browser.close()
-    assert faults == []
-
-
-def press(place, name):
-    with getattr(place, "page", place).expect_navigation():
-        place.get_by_role("button", name=name, exact=True).click()
-
-
-def status_is(page, status):
-    expect(page.locator("main > .heading .badge")).to_have_text(status)
-
-
-def fits_a_phone(page, paths):
-    page.set_viewport_size({"width": 360, "height": 700})
-    for path in paths:
-        assert page.goto(path).ok, path
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
-    page.set_viewport_size({"width": 1280, "height": 800})
 
 
 def test_each_empty_page_says_what_to_do(page):
@@ -104,7 +66,7 @@ def test_a_running_job_shows_progress_and_its_log_and_is_cancelled(page):
     assert [child.status for child in job.refresh().children] == ["cancelled"]
 
 
-def test_a_selection_outlasts_live_updates_and_a_pipeline_is_paused(page):
+def test_a_selection_holds_its_rows_and_a_pipeline_is_paused(page):
     page.goto("/jobs")
     with page.expect_navigation():
         page.get_by_label("Pipeline").select_option("patient")
@@ -112,16 +74,25 @@ def test_a_selection_outlasts_live_updates_and_a_pipeline_is_paused(page):
     first, second = (brakeline.submit("patient", {}) for _ in range(2))
     page.get_by_label(f"Select {first.id}").check()
     third = brakeline.submit("patient", {})
-    expect(page.locator("tbody tr")).to_have_count(3)
-    page.get_by_label(f"Select {third.id}").check()
+    expect(page.locator("#stale")).to_contain_text("holds still while jobs are selected")
+    expect(page.locator("tbody tr")).to_have_count(2)
+    page.get_by_label(f"Select {second.id}").check()
     press(page.locator("#selection"), "Cancel")
+    assert page.questions[-1] == "Cancel 2 jobs?"
     expect(page.locator(".note")).to_have_text("Cancelled 2 of 2 jobs.")
-    assert [job.refresh().status for job in (first, second, third)] == ["cancelled", "queued", "cancelled"]
+    assert [job.refresh().status for job in (first, second, third)] == ["cancelled", "cancelled", "queued"]
     page.get_by_label("Select every job").check()
     press(page.locator("#selection"), "Rerun")
-    expect(page.locator(".note")).to_contain_text(f"Reran 2 of 3 jobs. Refused: {second.id} is still queued")
+    expect(page.locator(".note")).to_contain_text(f"Reran 2 of 3 jobs. Refused: {third.id} is still queued")
     press(page, "Resume patient")
     expect(page.locator("tbody .succeeded")).to_have_count(3)
+    page.get_by_label("Select every job").check()
+    press(page.locator("#selection"), "Rerun")
+    assert page.questions[-1] == "Rerun 5 jobs? The work of 5 has succeeded or been rerun already."
+    with page.expect_navigation():
+        page.get_by_label("Status").select_option("waiting")
+    page.go_back()
+    expect(page.get_by_label("Status")).to_have_value("")
 
 
 def test_an_item_that_was_given_up_shows_why_and_is_released(page, git_repos):

@@ -15,29 +15,59 @@ def _ceiling(highest: float) -> float:
 @dataclass(frozen=True)
 class Column:
     start: datetime
-    x: float
-    counts: Mapping[str, int]
+    values: Mapping[str, float]
     parts: list[tuple[str, float, float]]
     """Each has a name, a top and a height."""
 
 
-def columns(periods: Sequence[tuple[datetime, Mapping[str, int]]]) -> tuple[list[Column], float]:
-    """Stacked columns, and the value at the top of the box."""
+@dataclass(frozen=True)
+class Chart:
+    columns: list[Column]
+    top: float
+    """The value at the top of the box."""
+
+
+def _height(value: float, top: float) -> float:
+    return round(max(1.5, 100 * value / top), 2)  # one failure among thousands still shows
+
+
+def columns(periods: Sequence[tuple[datetime, Mapping[str, int]]]) -> Chart:
+    """Stacked."""
     top, laid_out = _ceiling(max(sum(counts.values()) for _, counts in periods)), []
-    for number, (start, counts) in enumerate(periods):
+    for start, counts in periods:
         y, parts = 100.0, []
         for name, count in counts.items():
             if count:
-                height = max(1.5, 100 * count / top)  # one failure among thousands still shows
-                y -= height
-                parts.append((name, round(y, 2), round(height, 2)))
-        laid_out.append(Column(start, round(100 * number / len(periods), 2), counts, parts))
-    return laid_out, top
+                y -= _height(count, top)
+                parts.append((name, round(y, 2), _height(count, top)))
+        laid_out.append(Column(start, counts, parts))
+    return Chart(laid_out, top)
+
+
+def _percentiles(seconds: Sequence[float]) -> dict[str, float]:
+    ordered = sorted(seconds)
+    shares = {"p95": 0.95, "median": 0.5} if seconds else {}
+    return {name: ordered[math.ceil(share * len(ordered)) - 1] for name, share in shares.items()}
+
+
+def durations(periods: Sequence[tuple[datetime, Sequence[float]]]) -> Chart:
+    """Each period's median, in front of its 95th percentile."""
+    found = [(start, _percentiles(seconds)) for start, seconds in periods]
+    highest = max(values.get("p95", 0) for _, values in found)
+    unit = next((size for size in (86_400, 3_600, 60) if highest > 2 * size), 0.001)
+    top = unit * _ceiling(highest / unit)
+
+    def parts(values: Mapping[str, float]) -> list[tuple[str, float, float]]:
+        return [
+            (name, round(100 - _height(each, top), 2), _height(each, top)) for name, each in values.items()
+        ]
+
+    return Chart([Column(start, values, parts(values)) for start, values in found], top)
 
 
 def line(points: Sequence[tuple[datetime, float]]) -> tuple[list[tuple[float, float]], float]:
-    """Each point's x and y, and the value at the top of the box."""
-    top = _ceiling(max(value for _, value in points))
+    """Each point's x and y, and the percentage at the top of the box."""
+    top = min(100, _ceiling(max(value for _, value in points)))
     first, width = points[0][0], (points[-1][0] - points[0][0]).total_seconds()
     return [
         (

@@ -11,10 +11,14 @@ router = APIRouter()
 
 
 @router.get("/failures")
-def failure_list(request: Request, pipeline: str = "", since: str = "") -> Response:
+def failure_list(request: Request, pipeline: str = "", since: str = "", alerting: bool = False) -> Response:
     now = stats.ledger_time()
     groups = triage.list_failures(pipeline=pipeline or None, since=since or None)
-    return rendering.page(request, "failures.html", groups=groups, pipeline=pipeline, since=since, now=now)
+    quiet = stats.quiet_pipelines() if alerting else []
+    groups = [group for group in groups if group["pipeline"] not in quiet]
+    return rendering.page(
+        request, "failures.html", groups=groups, pipeline=pipeline, since=since, alerting=alerting, now=now
+    )
 
 
 @router.post("/failures")

@@ -1,16 +1,14 @@
-"""The list of jobs, one job, the pipelines, and what a person can do to them."""
+"""The list of jobs, one job, and what a person can do to them."""
 
-from collections.abc import Callable
-from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from brakeline.api import browsing, operations, stats
-from brakeline.api.jobs import Job, get
-from brakeline.core import registry, serialization
+from brakeline.api import actions, browsing, timeline
+from brakeline.api.jobs import get
+from brakeline.core import serialization
 from brakeline.core.states import Status
-from brakeline.errors import InvalidInput
+from brakeline.errors import InvalidInput, Locked
 from brakeline.ledger.alerts import job_page
 from brakeline.web.pages import rendering
 
@@ -19,12 +17,7 @@ router = APIRouter()
 _RECEIPTS = 100
 _CHILDREN = 25
 _PREVIEW_CHARACTERS = 20_000
-_ACTIONS: dict[str, tuple[str, Callable[[Job], Job]]] = {
-    "cancel": ("Cancelled", Job.cancel),
-    "retry": ("Retried", Job.retry),
-    "rerun": ("Reran", Job.rerun),
-    "rerun_from_failed": ("Reran", lambda job: job.rerun(from_failed=True)),
-}
+_VERBS = {"cancel": "Cancelled", "retry": "Retried", "rerun": "Reran", "rerun_from_failed": "Reran"}
 
 
 @router.get("/jobs")
@@ -45,14 +38,16 @@ def job_list(
         pipeline=pipeline,
         status=status,
         parent=parent,
-        children=children,
+        children=children or bool(pipeline),
         retrying=retrying,
         cursor=cursor,
+        counted=True,
     )
     return rendering.page(
         request,
         "jobs.html",
         found=found,
+        most_counted=browsing.MOST_COUNTED,
         wanted={**names, **flags},
         cursor=cursor,
         pipelines=browsing.pipeline_names(),
@@ -63,19 +58,21 @@ def job_list(
 @router.get("/jobs/{job_id:text}")
 def one_job(request: Request, job_id: str) -> Response:
     job = get(job_id)
-    receipts, receipt_count = browsing.last_receipts(job, _RECEIPTS)
+    offer = actions.offers([job])[job.id]
+    spans, left_out = timeline.spans(job, _RECEIPTS)
     payload, result = browsing.previews(job, _PREVIEW_CHARACTERS)
-    now = datetime.now(UTC)
+    is_stranded = job.parent_id and job.reason and not offer.actions
     return rendering.page(
         request,
         "job.html",
         job=job,
+        offer=offer,
+        root=root if is_stranded and (root := get(job._row.root_id)).reason else None,
         why=browsing.why(job),
         phases=browsing.phase_names(job),
-        runs=[
-            (each, max(0, ((each.finished_at or now) - each.started_at).total_seconds())) for each in receipts
-        ],
-        receipt_count=receipt_count,
+        spans=spans,
+        width=max([0.001, *(each.start + each.seconds - spans[0].start for each in spans)]),
+        left_out=left_out,
         child_counts=browsing.count_children(job),
         children=browsing.telling_children(job, _CHILDREN),
         successors=browsing.successors(job, _CHILDREN),
@@ -87,22 +84,25 @@ def one_job(request: Request, job_id: str) -> Response:
 
 @router.post("/jobs")
 def act_on_jobs(
-    action: Annotated[Literal["cancel", "retry", "rerun", "rerun_from_failed"] | None, Form()] = None,
+    action: Annotated[actions.Action | None, Form()] = None,
     job: Annotated[list[str], Form(max_length=browsing.PAGE_LIMIT)] = [],  # noqa: B006 (FastAPI copies it)
+    seen: Annotated[list[str], Form(max_length=browsing.PAGE_LIMIT)] = [],  # noqa: B006
     back: Annotated[str, Form()] = "/jobs",
 ) -> Response:
-    """One that is refused does not hold up the others."""
+    """One that is refused does not hold up the others. Each of `seen` is an offer's, and its job's id."""
     if not (job and action):
         return rendering.go(back, "Select at least one job first.", bad=True)
-    verb, act = _ACTIONS[action]
-    done, refusals = [], []
-    for job_id in dict.fromkeys(job):
+    verb, shown = _VERBS[action], {each.partition(" ")[2]: each.partition(" ")[0] for each in seen}
+    found, done, refusals = [], [], []
+    for job_id in dict.fromkeys(job):  # all are read first, since cancelling one may end the next
         try:
-            found = get(job_id)
-            if action == "cancel" and found.ended_at is not None:
-                raise InvalidInput(f"{found.id} had already ended")
-            done.append(act(found))
+            found.append(get(job_id))
         except InvalidInput as refusal:
+            refusals.append(str(refusal))
+    for each in found:
+        try:
+            done.append(actions.act(action, each, shown.get(each.id)))
+        except (InvalidInput, Locked) as refusal:
             refusals.append(str(refusal))
     if len(job) == 1:
         note = refusals[0] if refusals else f"{verb} {job[0]}."
@@ -123,38 +123,3 @@ def signal_job(
     except InvalidInput as refusal:
         return rendering.go(job_page(job), str(refusal), bad=True)
     return rendering.go(job_page(job), f"Sent the signal {name}.")
-
-
-@router.get("/pipelines")
-def pipeline_list(request: Request) -> Response:
-    workers = operations.status()["workers"]
-    census, paused = stats.census(), browsing.pipeline_names()
-    used = {name for name, _ in census.jobs}
-    return rendering.page(
-        request,
-        "pipelines.html",
-        # A part of another pipeline is listed once it has had a job.
-        names=sorted(used | {name for name in paused if paused[name] or not registry.is_part(name)}),
-        paused=paused,
-        counts=census.jobs,
-        served={name for each in workers if not each["one_shot"] for name in each["pipelines"]},
-        statuses=[each.value for each in Status],
-    )
-
-
-@router.post("/pipelines")
-def act_on_pipeline(
-    action: Annotated[Literal["pause", "resume", "lift"], Form()],
-    pipeline: Annotated[str, Form()],
-    back: Annotated[str, Form()] = "/pipelines",
-) -> Response:
-    if action == "lift":
-        phases = operations.lift(pipeline)
-        return rendering.go(
-            back, f"Lifted the hold on {pipeline}." if phases else f"{pipeline} was not held."
-        )
-    if action == "pause":
-        operations.pause(pipeline)
-        return rendering.go(back, f"Paused {pipeline}. Its running phases finish, and no more start.")
-    operations.resume(pipeline)
-    return rendering.go(back, f"Resumed {pipeline}.")

@@ -21,11 +21,20 @@ _POLICY = (
 )
 
 
-def form(request: Request, back: str, wrong: bool = False) -> Response:
-    page = rendering.page(request, "login.html", back=back, wrong=wrong, style=_STYLE)
+def form(request: Request, back: str, problem: str = "") -> Response:
+    page = rendering.page(request, "login.html", back=back, problem=problem, style=_STYLE)
     page.status_code = 401
     page.headers.update({"content-security-policy": _POLICY, "www-authenticate": "Bearer"})
     return page
+
+
+def instead_of(request: Request) -> Response:
+    """The form, for a request that had no login. It leads back to the page that was open."""
+    if request.method == "GET":
+        return form(request, rendering.here(request))
+    back = "/" + request.headers.get("referer", "").partition("://")[2].partition("/")[2]
+    ended = "Your login had ended, so that action was not carried out. Log in, and ask for it again."
+    return form(request, back, "" if request.scope["path"] == "/logout" else ended)
 
 
 @router.get(gate.LOGIN)
@@ -40,12 +49,12 @@ async def log_in(
     if settings().api_token is None:
         return rendering.go(back)
     if not request.state.check_token(token.strip().encode(errors="replace")):
-        return form(request, back, wrong=True)
+        return form(request, back, "That is not the token.")
     response = rendering.go(back)
     secure = request.scope["scheme"] == "https" or request.headers.get("origin", "").startswith("https:")
     # Lax, so that the link in an alert opens logged in. The gate refuses whatever else another site sends.
     response.set_cookie(
-        credentials.COOKIE,
+        credentials.cookie_name(request),
         credentials.new_login(),
         credentials.LOGIN_SECONDS,
         secure=secure,
@@ -56,7 +65,8 @@ async def log_in(
 
 
 @router.post("/logout")
-async def log_out() -> Response:
+def log_out(request: Request) -> Response:
+    credentials.end_login(request.cookies.get(credentials.cookie_name(request), ""))
     response = rendering.go("/")
-    response.delete_cookie(credentials.COOKIE)
+    response.delete_cookie(credentials.cookie_name(request))
     return response

@@ -17,7 +17,6 @@ def overview(request: Request) -> Response:
     status, census = operations.status(), stats.census()
     failure_count, failures = stats.open_failures(_LISTED)
     last_counts, _ = stats.on_last_attempt()
-    columns, top = charts.columns(stats.outcomes(periods=24, seconds=3600))
     return rendering.page(
         request,
         "overview.html",
@@ -33,6 +32,5 @@ def overview(request: Request) -> Response:
         on_last_attempt=sum(last_counts.values()),
         attempts={count: census.attempts[count] for count in range(1, BREAKER + 1)},
         brakes=stats.brakes(),
-        columns=columns,
-        top=top,
+        outcomes=charts.columns(stats.outcomes(periods=24, seconds=3600)),
     )

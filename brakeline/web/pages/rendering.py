@@ -1,7 +1,9 @@
 """Fills the templates, in which every value is escaped, and carries a note across a redirect."""
 
 import re
+import secrets
 from datetime import UTC, datetime
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ import jinja2
 from fastapi import Request, Response
 from starlette.responses import RedirectResponse
 
-from brakeline.api import browsing
+from brakeline.api import actions, browsing
 from brakeline.escaping import printable
 from brakeline.ledger import alerts
 from brakeline.settings import loaded_plugins, settings
@@ -23,14 +25,15 @@ _NOTE = "brakeline_note"
 _NOTE_CHARACTERS = 300  # so that it fits a cookie in any script
 _FLOWER_PORT = 5555
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
-_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+# Colours and cursor moves, titles and links, and choices of character set.
+_TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z])")
 _UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"), (1, "s"))
 
 
 def _visible(value: Any) -> Any:
     if type(value) is not str or value.isprintable():
         return value
-    return printable(_COLOURS.sub("", value), keep="\t\n\f\r")
+    return printable(_TERMINAL_CODES.sub("", value), keep="\t\n\f\r")
 
 
 def span(seconds: float) -> str:
@@ -72,6 +75,8 @@ _templates.filters |= {
     "relative": _relative,
     "exact": lambda given: f"{_moment(given):%Y-%m-%d %H:%M:%S} UTC",
     "number": "{:,}".format,
+    "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
+    "pipeline_page": lambda name: "/pipelines/" + quote(name, safe=""),
     "words": lambda name: name.replace("_", " "),
     "job_page": alerts.job_page,
     "phrase": lambda code: HTTPStatus(code).phrase,
@@ -79,7 +84,8 @@ _templates.filters |= {
 _templates.globals |= {
     "link": _link,
     "attempts_allowed": browsing.attempts_allowed,
-    "open_actions": browsing.open_actions,
+    "offers": actions.offers,
+    "nonce": partial(secrets.token_hex, 12),
 }
 
 

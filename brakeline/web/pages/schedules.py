@@ -18,10 +18,12 @@ def schedule_list(request: Request) -> Response:
 
 @router.post("/schedules")
 def act_on_schedule(
-    action: Annotated[Literal["pause", "resume", "run"], Form()], name: Annotated[str, Form()]
+    action: Annotated[Literal["pause", "resume", "run"], Form()],
+    name: Annotated[str, Form()],
+    seen: Annotated[str | None, Form()] = None,
 ) -> Response:
     try:
-        job = getattr(schedules, action)(name)
+        job = schedules.run(name, seen) if action == "run" else getattr(schedules, action)(name)
     except InvalidInput as refusal:
         return rendering.go("/schedules", str(refusal), bad=True)
     return rendering.go("/schedules", f"Submitted {job.id}." if job else f"{action.title()}d {name}.")

@@ -3,8 +3,13 @@
 "use strict";
 
 const EVERY_MS = 2000;
+const SLOW_MS = 5000;
 const main = document.querySelector("main");
 const pulse = document.getElementById("pulse");
+const stale = document.getElementById("stale");
+let currentAt = new Date();
+let pointerMoved = false;
+let keptForSelection = false;
 
 function identity(node) {
   return node.nodeName + (node.dataset?.key ?? "");
@@ -24,7 +29,10 @@ function copyAttributes(old, fresh) {
 function update(old, fresh) {
   if (old.isEqualNode(fresh)) return;
   if (old.nodeType !== Node.ELEMENT_NODE) {
-    old.nodeValue = fresh.nodeValue;
+    // Changing a text would drop the reader's selection in it.
+    const selection = getSelection();
+    if (selection.type !== "Range" || !selection.containsNode(old, true)) old.nodeValue = fresh.nodeValue;
+    else keptForSelection = true;
     return;
   }
   copyAttributes(old, fresh);
@@ -40,49 +48,106 @@ function update(old, fresh) {
   });
 }
 
-function show(text, tone) {
+function show(text, tone, whyStale = "") {
   if (pulse.textContent !== text) pulse.textContent = text;
   pulse.className = tone;
+  if (!whyStale) currentAt = new Date();
+  const notice = whyStale && `Out of date since ${currentAt.toLocaleTimeString()}: ${whyStale}`;
+  if (stale.textContent !== notice) stale.textContent = notice;
+  stale.hidden = !whyStale;
+}
+
+function selected() {
+  return [...document.querySelectorAll("[form=selection]:checked")];
+}
+
+// Rows that moved now would change what the reader is about to act on.
+function whyHeld() {
+  if (selected().length) return "the page holds still while jobs are selected.";
+  const pointing = pointerMoved && main.querySelector(":is(.rows tbody, .needs li, .buttons button):hover");
+  return pointing || main.matches(":active") ? "the page holds still while you point at a row or a button." : "";
+}
+
+// All that a reader sees, but for the clocks.
+function wording(element) {
+  const copy = element.cloneNode(true);
+  for (const each of copy.querySelectorAll("time, noscript")) each.remove();
+  return copy.textContent;
 }
 
 async function refresh() {
   const response = await fetch(location.href, {
     headers: { Accept: "text/html", "X-Live": "1" },
-    signal: AbortSignal.timeout(15000),
+    signal: AbortSignal.timeout(30000),
   });
   if (response.status === 401) return location.reload();
-  if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  update(main, page.querySelector("main"));
-  show("Live", "succeeded");
+  if (!response.ok) return show("Not updating", "failed", page.querySelector(".why").textContent);
+  const fresh = page.querySelector("main");
+  const held = whyHeld();
+  if (held && wording(main) !== wording(fresh)) return show("Paused", "cooldown", held);
+  keptForSelection = false;
+  update(main, fresh);
+  const behind = keptForSelection && wording(main) !== wording(fresh);
+  if (behind) show("Paused", "cooldown", "the text that you selected has changed.");
+  else show("Live", "succeeded");
 }
 
 // It ends when the page that comes back is no longer marked live.
 async function keepCurrent() {
   let took = 0;
   while (main.hasAttribute("data-live")) {
-    await new Promise((resolve) => setTimeout(resolve, Math.min(30000, Math.max(EVERY_MS, 10 * took))));
-    // Rows that moved under a press or a text selection would change what the reader is acting on.
-    if (document.hidden || getSelection().type === "Range" || main.matches(":active")) continue;
+    await new Promise((resolve) => {
+      document.onvisibilitychange = resolve;
+      setTimeout(resolve, Math.min(30000, Math.max(EVERY_MS, 10 * took)));
+    });
+    if (document.hidden) {
+      show("Paused", "cooldown", "the page was in the background.");
+      continue;
+    }
     const started = performance.now();
-    await refresh().catch(() => show("Not updating", "failed"));
-    took = performance.now() - started;
+    const slow = setTimeout(show, SLOW_MS, "Not updating", "failed", "the server is slow to answer.");
+    await refresh().catch(() => show("Not updating", "failed", "the server does not answer."));
+    clearTimeout(slow);
+    took = pulse.className === "failed" ? 0 : performance.now() - started;
   }
   show("", "");
 }
 
+function aboutSelection(button) {
+  const boxes = selected();
+  if (!boxes.length) return "";
+  const question = `${button.textContent} ${boxes.length} ${boxes.length === 1 ? "job" : "jobs"}?`;
+  const done = boxes.filter((box) => "done" in box.dataset).length;
+  if (button.value === "rerun" && done) return `${question} The work of ${done} has succeeded or been rerun already.`;
+  const ends = button.value === "cancel" ? new Set(boxes.map((box) => box.dataset.ends).filter(Boolean)) : [];
+  return [question, ...ends].join("\n");
+}
+
+document.addEventListener("pointermove", (event) => {
+  pointerMoved ||= Boolean(event.movementX || event.movementY);
+});
+
+// A double click's second half may land on the next page, on another job's button.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
+});
+
 document.addEventListener("submit", (event) => {
-  const question = event.submitter?.dataset.confirm;
+  const question = event.target.id === "selection" ? aboutSelection(event.submitter) : event.submitter?.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
 });
 
 document.addEventListener("change", ({ target }) => {
   if (target.matches("[data-all]")) {
-    for (const box of document.querySelectorAll("[form=selection]")) box.checked = target.checked;
+    for (const box of document.querySelectorAll("[form=selection][type=checkbox]")) box.checked = target.checked;
   } else if (target.matches(".filters select, .filters [type=checkbox]")) {
     target.form.requestSubmit();
   }
 });
+
+// Back may bring the page from memory, with its old rows under filters that were changed since.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 
 document.querySelector("[data-continue]")?.requestSubmit();
 

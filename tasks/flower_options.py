@@ -1,12 +1,13 @@
 """Flower's defaults. Left to itself it listens on every interface, with no login."""
 
+import os
+
 import click
 
 from brakeline.errors import InvalidInput
 from brakeline.settings import settings
 
 LOOPBACK = "127.0.0.1"
-_GREET_MILLISECONDS = 2000
 
 
 def login() -> str | None:
@@ -23,29 +24,17 @@ def apply_if_starting() -> None:
         return
     if not str(context.params.get("app")).startswith("brakeline.tasks"):
         return
+    from flower import command
     from flower.options import options
+
+    from brakeline.tasks import flower_app
 
     if found := login():
         options.basic_auth = [found]
     else:
         options.address = LOOPBACK
-    _greet_late_workers()
-
-
-def _greet_late_workers() -> None:
-    """Flower asks workers for their queues only as it starts, and so shows none of one that starts later."""
-    from flower import command
-    from tornado.ioloop import PeriodicCallback
-
-    class Flower(command.Flower):
-        def start(self) -> None:
-            PeriodicCallback(self._greet, _GREET_MILLISECONDS).start()
-            super().start()
-
-        def _greet(self) -> None:
-            for name, worker in list(self.events.state.workers.items()):
-                answers = not name.startswith("one-shot-")
-                if answers and worker.alive and "active_queues" not in self.workers.get(name, {}):
-                    self.update_workers(name)
-
-    command.Flower = Flower
+        if settings().api_token is not None:  # it can shut workers down, so it is no more open than the rest
+            options.basic_auth = [f"brakeline:{settings().api_token}"]
+    if os.access(settings().home, os.W_OK):  # so that a restart keeps its runs
+        options.persistent, options.db = True, str(settings().home / "flower")
+    command.Flower = flower_app.Flower

@@ -10,8 +10,11 @@ import psutil
 import pytest
 
 import brakeline
+from brakeline import ledger
 from brakeline.api import operations
 from brakeline.cli.supervisor import RESTARTS
+from brakeline.core.states import Outcome
+from brakeline.core.verdicts import Failed, Lease
 from tests.support.pipelines import runs
 from tests.support.processes import free_port, is_listening
 from tests.support.waiting import PATIENCE, until
@@ -76,6 +79,33 @@ def test_flower_shows_every_run_under_its_job_id_and_failures_as_failures(any_si
                 brakeline.submit("plain", {}, priority=priority)
             lengths = lambda: api.get("/queues/length").json()["active_queues"]  # noqa: E731
             until(lambda: {"name": "brakeline.plain", "messages": 3} in lengths(), "the queue's length")
+
+
+def test_flower_keeps_its_runs_ends_them_as_their_receipts_do_and_asks_for_the_token(site):
+    site.configure(imports=IMPORTS, api_token="a:token,of-decent-length")
+    port = free_port()
+    flower, worker = site.start("flower", f"--port={port}"), site.start_worker()
+    assert listens_on(flower, port) == {"127.0.0.1"}
+    login = ("brakeline", site.settings["api_token"])
+    with httpx.Client(
+        base_url=f"http://127.0.0.1:{port}", timeout=PATIENCE, trust_env=False, auth=login
+    ) as web:
+
+        def shown():
+            return {key.split(":")[0]: task["state"] for key, task in web.get("/api/tasks").json().items()}
+
+        assert web.get("/", auth=None).status_code == 401
+        until(lambda: "brakeline.plain" in web.get("/broker").text, "the Broker tab to list the queues")
+        cancelled, killed = (brakeline.submit("once", {"gate": "never"}, job_id=name) for name in "ab")
+        until(lambda: runs("a") and runs("b") and shown() == {"a": "STARTED", "b": "STARTED"})
+        cancelled.cancel()
+        worker.teardown()
+        ledger.settle(Lease("b", "b", killed.refresh()._row.lease), Failed(Outcome.CRASHED, "lost"), None)
+        until(lambda: shown() == {"a": "REVOKED", "b": "FAILURE"})
+        flower.stop()
+        flower.start()
+        until(lambda: is_listening(port))
+        assert shown() == {"a": "REVOKED", "b": "FAILURE"}
 
 
 def test_flower_demands_its_login_once_it_has_one(site):

@@ -6,7 +6,7 @@ import brakeline
 from brakeline.pipeline.repos.api import update_repo
 from brakeline.pipeline.review.scopes import scopes
 from tests.pipeline.review.driving import RUFF, branch, reviewed
-from tests.pipeline.scan.samples import BY_LANGUAGE, TOTALS
+from tests.pipeline.scan.samples import BY_LANGUAGE
 
 PAY = "def pay():\n    return missing\n"
 
@@ -28,12 +28,6 @@ def test_a_mark_keeps_to_its_function_and_follows_its_repository(worker, git_rep
     brakeline.dismiss_finding(job.id, job.result["findings"][0]["id"])
     update_repo("shop", str(git_repo.path.rename(git_repo.path.with_name("moved"))))
     assert 2 in [each["line"] for each in reviewed(repo="shop", base="main").result["dropped"]]
-
-
-def test_the_flag_for_tests_overrides_the_default(worker, module_site, git_repo):
-    branch(git_repo, {"test_a.py": TOTALS}, {"test_b.py": TOTALS})
-    gate = ("--base", "main", "--fail-on", "medium", "--tests", "count")
-    assert "test_b.py:1: medium" in module_site.cli("review", str(git_repo.path), *gate, code=1).stdout
 
 
 @pytest.mark.parametrize("suffix", BY_LANGUAGE)

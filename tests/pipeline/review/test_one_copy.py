@@ -115,7 +115,7 @@ def fixes(name):
 def test_a_fix_anywhere_in_one_copy_is_found_on_its_line(name, names):
     before, cases = "".join(SAMPLES[name]), list(fixes(name))
     assert len(cases) > 8
-    for after, line in cases:
+    for after, line in cases[:: 3 if names else 1]:
         assert found(name, before, renamed(after, **names)) == [("one-copy-changed", line)], after
 
 

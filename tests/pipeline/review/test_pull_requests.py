@@ -114,12 +114,13 @@ def test_a_copy_among_tests_is_in_the_summary_and_not_on_its_line(opened):
 
 
 def test_a_login_that_may_not_post_still_gets_its_report(opened, github, module_site):
-    pull = opened(BUGS)
+    pull = opened(BUGS | {"test_a.py": FETCH, "test_b.py": FETCH})
     github.override("POST .*/reviews", *[refusal(403, "Resource not accessible by integration")] * 2)
-    printed = module_site.cli("review", "--pr", pull.url, "--post", "--fail-on", "high", code=1).stdout
-    assert "a.txt:3: high" in printed and "Not posted: GitHub answered POST" in printed
+    options = ("--post", "--fail-on", "high", "--tests", "count")
+    printed = module_site.cli("review", "--pr", pull.url, *options, code=1).stdout
+    assert "test_b.py:1: medium" in printed and "Not posted: GitHub answered POST" in printed
     job = review(pull.push({"b.txt": "fine\n"}), "synchronize")
-    assert (len(job.result["findings"]), job.result["posted"]["url"]) == (3, None)
+    assert (len(job.result["findings"]), job.result["posted"]["url"]) == (4, None)
     with reading() as tx:
         raised = tx.execute(sa.select(alerts.c.title).where(alerts.c.subject == pull.slug)).scalars().all()
     assert raised == [f"The review of {pull.slug}#{pull.number} was not posted"]

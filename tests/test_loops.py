@@ -1,4 +1,4 @@
-"""Watches the loops of docs/failures.md stop, where no test of their own part does."""
+"""Watches the loops of docs/loops.md stop, where no test of their own part does."""
 
 import fcntl
 import os

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from brakeline.core.definition import Pipeline as Pipeline
     from brakeline.core.failures import Outage as Outage
     from brakeline.core.failures import Retry as Retry
+    from brakeline.core.middleware import around_phase as around_phase
     from brakeline.core.signals import FanOut as FanOut
     from brakeline.core.signals import Later as Later
     from brakeline.core.states import Outcome as Outcome
@@ -66,6 +67,7 @@ _EXPORTS = {
     "core.context": "Context",
     "core.definition": "Pipeline",
     "core.failures": "Outage Retry",
+    "core.middleware": "around_phase",
     "core.signals": "FanOut Later",
     "core.states": "Outcome Reason Status",
     "ledger.callers": "using",

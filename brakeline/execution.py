@@ -2,16 +2,25 @@
 
 import asyncio
 import errno
-import inspect
 import itertools
 import json
 import sys
 import traceback
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from brakeline import submission
-from brakeline.core import django_support, lineage, models, payloads, policy, serialization
+from brakeline.core import (
+    django_support,
+    lineage,
+    middleware,
+    models,
+    payloads,
+    policy,
+    registry,
+    serialization,
+)
 from brakeline.core.context import Context
 from brakeline.core.definition import Phase, Pipeline
 from brakeline.core.messages import broker_queue_for
@@ -76,9 +85,8 @@ def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context, inlin
         django_support.in_a_tests_transaction() if inline else django_support.own_connections(),
         lineage.running(job),
     ):
-        result = phase.function(ctx, data)
-        if inspect.iscoroutine(result):
-            result = _await_inline(result) if inline else asyncio.run(result)
+        call, wrapped = partial(phase.function, ctx, data), not registry.is_engines(pipeline.name)
+        result = middleware.call(ctx, call, wrapped, _await_inline if inline else asyncio.run)
         if isinstance(result, FanOut):  # whose payloads may be a query that has yet to run
             return replace(_fan_out(result, job, next_phase), undo=undo)
     stored = serialization.to_json(result, f"the result of phase {phase.name!r}", serialization.RESULT_BYTES)
@@ -152,7 +160,7 @@ def trace(error: BaseException) -> str:
     """The traceback from the phase's own frame on."""
     frames = found = error.__traceback__
     while found is not None:
-        if found.tb_frame.f_code is run_phase.__code__:
+        if found.tb_frame.f_code is run_phase.__code__ or found.tb_frame.f_code is middleware.call.__code__:
             frames = found.tb_next
         found = found.tb_next
     return "".join(traceback.format_exception(type(error), error, frames))

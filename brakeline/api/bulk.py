@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from itertools import zip_longest
 from typing import Any, overload
@@ -14,6 +15,7 @@ from brakeline.api.jobs import Job, get
 from brakeline.core import ids, serialization
 from brakeline.core.definition import Pipeline
 from brakeline.errors import InvalidInput
+from brakeline.integrations import otel
 from brakeline.ledger import callers
 
 _BATCH_JOBS, _BATCH_BYTES = 2_000, 4 * serialization.MIB
@@ -88,8 +90,8 @@ def submit_many(
             count += len(batch)
         checked.seek(0)
         served = submitting.recently_served(like)
-        with callers.joined():
-            ledger.submit_many(like, map(json.loads, checked))
+        with otel.sending(like.policy.pipeline) as trace, callers.joined():
+            ledger.submit_many(replace(like, trace=trace), map(json.loads, checked))
     if count and not served:
         submitting.warn_that_it_waits(like)
     return Jobs(prefix, range(count) if named is None else named)

@@ -15,6 +15,7 @@ from brakeline.api.jobs import Job, get, warn_unserved
 from brakeline.core.definition import Options, Pipeline
 from brakeline.core.messages import Message, broker_queue_for
 from brakeline.errors import InvalidInput, LedgerUnavailable, NotFound
+from brakeline.integrations import otel
 from brakeline.ledger import NewJob, backlog, callers, worker_registry
 from brakeline.ledger.database import reading
 from brakeline.settings import settings
@@ -85,8 +86,8 @@ def store_if_new(new: NewJob) -> tuple[Job, bool]:
     is_held = policy.is_throttled or new.partition or new.run_at or callers.withholds_messages()
     broker_queue = None if is_held else broker_queue_for(policy.queue, new.owner, new.machine)
     new = replace(new, broker_queue=broker_queue)
-    with saying_if_stored(new.id), callers.joined():
-        row = ledger.submit(new)
+    with otel.sending(policy.pipeline, new.id) as trace, saying_if_stored(new.id), callers.joined():
+        row = ledger.submit(replace(new, trace=trace) if trace else new)
     if row is None:
         with saying_if_stored():
             return _known(new.id, policy.pipeline), False

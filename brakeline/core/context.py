@@ -46,6 +46,8 @@ class Context:
         for name, deadline in (awaited := json.loads(job.awaited or "[]")):
             self._deadlines[name].append(deadline)
         self.job_id: str = job.follows if policy.load(job.policy).is_undo else job.id
+        self.pipeline: str = job.pipeline
+        self.phase: str = job.phase
         self.partition: str | None = job.partition or None
         self.scheduled_for: datetime | None = job.scheduled_for and datetime.fromtimestamp(
             job.scheduled_for, UTC

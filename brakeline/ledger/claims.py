@@ -99,7 +99,8 @@ _TAKE_TASKS_LEASE = (
         held_until=None,
     )
     .returning(
-        *jobs.c["id", "attempt", "phase", "phase_retries", "lineage", "generation", "partition", "trace"]
+        *jobs.c["id", "attempt", "phase", "phase_retries", "lineage", "generation", "partition", "trace"],
+        *jobs.c["pipeline", "cap", "waits", "retries", "retrying_since", "due_at"],
     )
 )
 

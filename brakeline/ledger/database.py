@@ -21,6 +21,7 @@ from brakeline.ledger import schema
 from brakeline.ledger import sqlite as embedded
 from brakeline.redaction import redact
 from brakeline.settings import settings
+from brakeline.tasks.compat import hide_statements
 
 
 class _Now(FunctionElement[float]):
@@ -108,6 +109,7 @@ class _Database:
                     from brakeline.ledger import postgres
 
                     self.engine = postgres.engine(address, found.database_timeout_seconds, POOL_SIZE)
+                hide_statements(self.engine, "sentry_sdk")  # or each poll would be a root span
                 self.address, self.checked = address, False
             return self.engine
 

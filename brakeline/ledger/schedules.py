@@ -12,6 +12,7 @@ from brakeline.core import ids, policy
 from brakeline.core.definition import Pipeline
 from brakeline.core.schedules import Schedule
 from brakeline.errors import InvalidInput, NotFound
+from brakeline.integrations import otel
 from brakeline.ledger import rows, worker_registry
 from brakeline.ledger.creation import NewJob, create
 from brakeline.ledger.database import BRIEFLY, NOW, Transaction, reading, transaction, upsert
@@ -115,7 +116,8 @@ def _is_busy(tx: Transaction, row: JobRow) -> bool:
 
 def _submit(tx: Transaction, schedule: Schedule, job_id: str, slot: float) -> None:
     stored = tx.execute(select(pipelines.c.policy).where(pipelines.c.name == schedule.pipeline)).scalar_one()
-    create(tx, NewJob(job_id, policy.load(stored), schedule.payload, scheduled_for=slot))
+    with otel.sending(policy.load(stored).pipeline, job_id) as trace:
+        create(tx, NewJob(job_id, policy.load(stored), schedule.payload, scheduled_for=slot, trace=trace))
 
 
 def _note(history: list[Any], outcome: str, slots: Sequence[float], job_id: str | None = None) -> None:

@@ -28,6 +28,7 @@ from brakeline.core.messages import Message
 from brakeline.core.policy import TASK_PHASE, Policy
 from brakeline.core.states import Outcome, Reason, Status
 from brakeline.core.verdicts import Deferred, Failed, FannedOut, Finished, Lease, Retried, Verdict
+from brakeline.integrations import sentry
 from brakeline.ledger import claims, endings, outages, rows, signals
 from brakeline.ledger.creation import NewJob, create_derived, inherited
 from brakeline.ledger.database import BRIEFLY, NOW, Transaction, transaction
@@ -245,6 +246,8 @@ def settle_in(
                 serialization.tail(verdict.traceback),
             )
             close(verdict.outcome, error, traceback)
+            if sentry.is_lost(job.phase, verdict):
+                tx.after_commit(lambda: sentry.report_lost(rows.log_fields(job), verdict.outcome, error))
             cause = failures.cause_of(verdict.outcome, error, traceback)
             if is_free := _is_free_in_an_outage(tx, job, lease, verdict, error or ""):
                 delay = verdict.asked if isinstance(verdict, Retried) else 0.0

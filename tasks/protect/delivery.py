@@ -12,6 +12,7 @@ from brakeline.core import sendings
 from brakeline.core.lineage import Origin
 from brakeline.core.sendings import Sending
 from brakeline.errors import LedgerUnavailable
+from brakeline.integrations.runs import Claimed
 from brakeline.ledger import Refusal, facts, outages
 from brakeline.ledger.database import reading
 from brakeline.settings import settings
@@ -103,7 +104,8 @@ class Delivery:
         if self.outage and self.policy.repeats and self.policy.max_retries:
             with suppress(LedgerUnavailable), reading() as tx:
                 is_held = any(each.pipeline == self.policy.pipeline for each in outages.held(tx))
-        return Report(str(self._message.headers["id"]), Origin.of(self.job), self.job.phase_retries, is_held)
+        task_id, job = str(self._message.headers["id"]), self.job
+        return Report(task_id, Origin.of(job), job.phase_retries, is_held, Claimed.of(job))
 
     def _claim(self, worker: str) -> bool:
         request = ledger.TaskRequest(

@@ -18,6 +18,7 @@ from brakeline.core import sendings
 from brakeline.core.sendings import Sending
 from brakeline.core.states import Reason, Status
 from brakeline.errors import BrakelineError, InvalidInput
+from brakeline.integrations import otel
 from brakeline.ledger import Ending, Refusal, callers, facts
 from brakeline.redaction import redact
 from brakeline.tasks.protect import dispatcher, messages, running
@@ -55,8 +56,9 @@ class _Intercepting:
         return getattr(self._real, name)
 
     def publish(self, body: Any, **options: Any) -> Any:
-        if "task" in (options.get("headers") or ()):
-            self._has_broker, published = self._owner.publish(self._real, body, options)
+        if "task" in (headers := options.get("headers") or {}):
+            with otel.sending(headers["task"], str(headers.get("id")), headers):
+                self._has_broker, published = self._owner.publish(self._real, body, options)
             return published
         return self._real.publish(body, **options) if self._has_broker else None
 

@@ -35,8 +35,9 @@ class _Step(bootsteps.StartStopStep):
 def _before_the_pool(sender: Any, **_: Any) -> None:
     """Its processes take each task's `run` as they start."""
     if rules := vars(sender.app).get("brakeline_rules"):
-        from brakeline.tasks.protect import running
+        from brakeline.tasks.protect import running, wrapping
 
+        wrapping.wrap_tasks(rules)
         for name, task in sender.app.tasks.items():
             brakes = getattr(task, "brakes", None)
             if (

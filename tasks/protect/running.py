@@ -18,6 +18,7 @@ from brakeline.core.failures import Retry
 from brakeline.core.lineage import Origin
 from brakeline.core.sendings import Sending
 from brakeline.core.serialization import TAIL_CHARS
+from brakeline.integrations.runs import Claimed
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Report:
     origin: Origin
     retries: int = 0  # planned ones so far
     is_probe: bool = False  # of an outage, and free to run again
+    claimed: Claimed | None = None  # until the task's own code starts
     delays: tuple[float, float] | None = None  # of a retry that `brakes=` declares
     error: str | None = None  # and its error, which may not survive pickling
     traceback: str | None = None
@@ -83,6 +85,14 @@ def run(report: Report, trace: Any, *args: Any) -> Report:
     with reporting_to(report):
         report.result = trace(*args)
     return report
+
+
+def take_claimed(task_id: Any) -> Claimed | None:
+    """The job, for the one call of a task's `run` that Celery's tracer makes."""
+    if (report := _current.get()) is None or report.task_id != str(task_id):
+        return None
+    claimed, report.claimed = report.claimed, None
+    return claimed
 
 
 def retrying(task: Any, retry: Retry | None) -> Callable[..., Any]:

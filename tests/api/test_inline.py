@@ -118,6 +118,8 @@ import brakeline
 from brakeline import testing
 
 welcome = brakeline.Pipeline("welcome")
+wrapped = []
+brakeline.around_phase(lambda ctx, call: wrapped.append(ctx.phase) or call())
 
 
 @welcome.phase
@@ -139,6 +141,7 @@ async def count(ctx, data):
 def test_it(brakeline_home, db):
     job = testing.run(welcome, User.objects.create(email="ada@example.com").id, inline=True)
     assert (job.result, mail.outbox[0].to, User.objects.count()) == (1, ["ada@example.com"], 1)
+    assert wrapped == ["greet", "collide", "collide", "count"]
 """
 
 

@@ -45,7 +45,7 @@ def test_the_tutorials_commands_print_what_it_shows(site, redis, python):
     page = ROOT / "docs/tutorial.md"
     invoices, shop = blocks_in(page, "python")
     (site.folder / "invoices.py").write_text(invoices)
-    (site.folder / "shop.py").write_text(shop.replace("redis://localhost:6379/0", redis.new_url()))
+    (site.folder / "shop.py").write_text(shop.replace("redis://localhost:6379/9", redis.new_url()))
     (site.folder / ".env").write_text(*blocks_in(page, "ini"))
     env = {"PATH": f"{Path(python).parent}:{os.environ['PATH']}", "C_FORCE_ROOT": "1"}
     _install, submit, show, up, retry, show_again, worker, send, show_task = blocks_in(page, "sh")

@@ -42,7 +42,7 @@ REMOVALS = {
         "tasks/supervision/watchdog.py", "if run.age > run.timeout:", "if False:", "timeout"
     ),
     "max_waits": Removal(
-        "brakeline/ledger/settling.py", "job.waits >= verdict.max_waits", "False", "endless_waiting"
+        "brakeline/ledger/settling.py", "waits >= verdict.max_waits", "False", "endless_waiting"
     ),
     "re-sending": Removal("brakeline/maintenance/resender.py", "ledger.unpublish(lost)", "0", "lost_message"),
     "cancel": Removal(
@@ -91,6 +91,18 @@ REMOVALS = {
         "False",
         "lineage",
     ),
+    "rate": Removal(
+        "brakeline/ledger/limits.py",
+        "rate.starts - select",
+        "1000 - select",
+        "tests/ledger/test_flow.py::test_partitions_that_are_held_keep_no_other_waiting",
+    ),
+    "start_within": Removal(
+        "brakeline/ledger/claims.py",
+        "    ~rows.LATE,\n",
+        "",
+        "tests/ledger/test_flow.py::test_a_late_job_is_never_claimed_even_before_it_is_expired",
+    ),
     "lease token": Removal(
         "brakeline/ledger/settling.py",
         'jobs.c.lease == bindparam("token")',
@@ -104,9 +116,9 @@ REMOVALS = {
         RUNS + "test_a_stale_message_fails_its_claim",
     ),
     "limit": Removal(
-        "brakeline/ledger/claims.py",
-        "< request.limit",
-        "< 1000",
+        "brakeline/ledger/limits.py",
+        "limit - running(",
+        "1000 - running(",
         RUNS + "test_a_limit_is_enforced_in_the_claim_without_a_race",
     ),
     "reaping only after steady contact": Removal(

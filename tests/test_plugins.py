@@ -10,6 +10,7 @@ import pytest
 
 import brakeline
 from brakeline import submission
+from brakeline.core import registry
 from tests.support.processes import free_port
 from tests.support.waiting import until
 
@@ -67,7 +68,8 @@ def test_a_plugin_adds_a_pipeline_a_setting_a_table_a_command_and_a_page(any_sit
     assert site.cli("disk", **has_it).stdout == ""
 
 
-def test_a_process_serves_only_the_plugins_that_it_loads_and_reserves_no_other_name(site):
+def test_a_process_serves_only_the_plugins_that_it_loads_and_reserves_no_other_name(site, monkeypatch):
+    monkeypatch.setattr(registry, "_defined", {})  # whatever earlier tests have imported
     (site.folder / "mine.py").write_text(
         'import brakeline\nbrakeline.Pipeline("review").phase(name="mine")(lambda ctx, data: "mine")'
     )

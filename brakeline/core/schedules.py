@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from cronsim import CronSim, CronSimError
-
+from brakeline import distribution
 from brakeline.core import bounds
 from brakeline.errors import InvalidInput
 
@@ -38,12 +37,8 @@ class Schedule:
             ZoneInfo(self.tz)
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise InvalidInput(f"there is no time zone {self.tz!r}; name one as in 'Europe/Berlin'") from None
-        try:
-            next(self.after(time.time()))
-        except (CronSimError, StopIteration) as error:
-            raise InvalidInput(
-                f"{self.cron!r} is no cron expression: {str(error) or 'it never comes'}"
-            ) from None
+        if next(self.after(time.time()), None) is None:
+            raise InvalidInput(f"the time that {self.cron!r} names never comes")
 
     @property
     def timing(self) -> str:
@@ -53,7 +48,13 @@ class Schedule:
         """An interval's slots count from the epoch, so every process finds the same ones."""
         if self.every:
             return itertools.count((math.floor(moment) // self.every + 1) * self.every, self.every)
-        found = CronSim(str(self.cron), datetime.fromtimestamp(moment, ZoneInfo(self.tz)))
+        distribution.require("cronsim", "cron", "A cron expression")
+        import cronsim
+
+        try:
+            found = cronsim.CronSim(str(self.cron), datetime.fromtimestamp(moment, ZoneInfo(self.tz)))
+        except cronsim.CronSimError as error:
+            raise InvalidInput(f"{self.cron!r} is no cron expression: {error}") from None
         # Asked in an hour that the clock repeats, it starts with a time that has already passed.
         return (int(slot.timestamp()) for slot in found if slot.timestamp() > moment)
 

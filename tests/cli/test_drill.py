@@ -16,7 +16,7 @@ def drilled(site):
 
 
 def workers_of(jobs):
-    return {receipt.worker.partition("-")[0] for job in jobs for receipt in job.receipts}
+    return {receipt.worker.partition("-")[0] for job in jobs for receipt in job.receipts if receipt.worker}
 
 
 def test_the_drill_brings_a_worker_leaves_the_board_alone_and_is_remembered(site):

@@ -1,15 +1,17 @@
 """Time every page and list, and the webhook, on a large ledger.
 
     python -m benchmarks.web_speed [--jobs 100000] [--requests 21] [--days 1] [--only embedded|cluster]
+                                   [--pipelines 8] [--receipts 10] [--no-prune]
 
-The ledger is written directly: ten receipts a job, a tenth of the jobs failed, 2,000 queued, one fan-out of
+The ledger is written directly: half of the jobs in one pipeline, a tenth failed, 2,000 queued, one fan-out of
 10,000 children, 2,000 items with 4,000 checks, 50 repositories with 400 scans each, and a review of 20,000
-lines. With `--days 1` every job is inside the overview's chart, which is its worst case. Requests go over
-HTTP to a real `brakeline web`, one at a time. The peer, in the same run, is the same server's health check.
+lines. With `--days 1` every job is inside the charts, which is their worst case. Requests go over HTTP to a
+real `brakeline web`, one at a time. The peer, in the same run, is the same server's health check.
 """
 
 import argparse
 import hmac
+import itertools
 import json
 import os
 import random
@@ -40,7 +42,7 @@ from tests.support.servers import Postgres, Redis
 from tests.support.site import open_site
 
 SECRET, COMMIT = "benchmark-secret", "c" * 40
-RECEIPTS, QUEUED, WIDE, CHECKS = 10, 2_000, 10_000, 4_000
+QUEUED, WIDE, CHECKS = 2_000, 10_000, 4_000
 LOG = "a line that the phase logged\n" * 7
 DOCUMENT = json.dumps({"customer": 8812, "note": "x" * 200})
 PATHS = [
@@ -58,7 +60,11 @@ PATHS = [
     "/jobs/job-77",
     "/jobs/job-0",
     "/jobs/job-1/diff",
+    "/failures",
     "/pipelines",
+    "/pipelines/pipeline-0",
+    "/pipelines/pipeline-3",
+    "/jobs?pipeline=pipeline-3",
     "/board",
     "/board/item?key=item-5",
     "/repos",
@@ -74,7 +80,7 @@ PATHS = [
 ]
 
 
-def job_rows(count: int, days: float) -> Iterator[dict]:
+def job_rows(count: int, days: float, pipelines: int) -> Iterator[dict]:
     now, chance = time.time(), random.Random(1)
     wide = range(count // 2, count // 2 + min(WIDE, count // 10))
     for number in range(count):
@@ -84,7 +90,7 @@ def job_rows(count: int, days: float) -> Iterator[dict]:
             if number == 1
             else "verify"
             if 100 <= number < 100 + CHECKS
-            else f"pipeline-{number % 8}"
+            else f"pipeline-{chance.choice((0, chance.randrange(pipelines)))}"
         )
         status = "failed" if number % 10 == 7 or number == 1 or pipeline == "verify" else "succeeded"
         row = {"id": f"job-{number}", "root_id": f"job-{number}", "parent_id": None, "depth": 0, "version": 9}
@@ -103,20 +109,21 @@ def job_rows(count: int, days: float) -> Iterator[dict]:
             "ended_at": at + 30,
             "reason": None,
             "error": None,
+            "failure_group": None,
         }
         if number >= count - QUEUED:
             row |= {"status": "queued", "ended_at": None}
         elif status == "failed":
             row |= {"reason": "retries_exhausted", "error": "ValueError: no such month"}
+            row["failure_group"] = "" if number in wide else pipeline
         if number in wide:
             row |= {"id": f"job-0~1.{number}", "root_id": "job-0", "parent_id": "job-0", "depth": 1}
         yield row | {"payload": DOCUMENT, "data": DOCUMENT}
 
 
-def fill(count: int, days: float) -> None:
-    now, jobs = time.time(), list(job_rows(count, days))
-    for start in range(0, count, 2_000):
-        some = jobs[start : start + 2_000]
+def fill(options: argparse.Namespace) -> None:
+    now, jobs = time.time(), job_rows(options.jobs, options.days, options.pipelines)
+    while some := list(itertools.islice(jobs, 2_000)):
         runs = [
             {
                 "job_id": job["id"],
@@ -129,9 +136,9 @@ def fill(count: int, days: float) -> None:
                 "finished_at": job["created_at"] + step + 1,
                 "log": LOG,
             }
-            | {"outcome": "error" if job["error"] and step == RECEIPTS - 1 else "ok"}
+            | {"outcome": "error" if job["error"] and step == options.receipts - 1 else "ok"}
             for job in some
-            for step in range(RECEIPTS)
+            for step in range(options.receipts)
         ]
         with transaction() as tx:
             tx.execute(sa.insert(tables.jobs), some)
@@ -204,7 +211,7 @@ def measure(size: str, options: argparse.Namespace) -> None:
             stack.callback(servers[0].remove)
             stack.callback(servers[1].teardown)
         site = stack.enter_context(open_site(folder, *servers, github_webhook_secret=SECRET))
-        fill(options.jobs, options.days)
+        fill(options)
         if servers:  # as autovacuum would have by now
             servers[0].query("VACUUM ANALYZE", site.settings["database_url"].rpartition("/")[2])
         port = free_port()
@@ -213,7 +220,7 @@ def measure(size: str, options: argparse.Namespace) -> None:
             httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False)
         )
         cursor = ""
-        for _ in range(options.jobs // 5_000):
+        for _ in range(min(20, options.jobs // 5_000)):
             cursor = client.get("/api/jobs", params={"limit": 500, "cursor": cursor}).json()["next_cursor"]
         print(
             f"\n{size}, load {os.getloadavg()[0]:.1f}; in ms".ljust(46)
@@ -222,9 +229,10 @@ def measure(size: str, options: argparse.Namespace) -> None:
         for path in PATHS:
             timed(path, lambda path=path: client.get(path.format(cursor=cursor)), options.requests, server)
         timed("POST /webhooks/github", lambda: deliver(client), options.requests, server)
-        started, removed = time.perf_counter(), retention.prune(0)
-        took = time.perf_counter() - started
-        print(f"pruning {removed['jobs']:,} jobs and {removed['receipts']:,} receipts: {took:.0f} s")
+        if options.prune:
+            started, removed = time.perf_counter(), retention.prune(0)
+            took = time.perf_counter() - started
+            print(f"pruning {removed['jobs']:,} jobs and {removed['receipts']:,} receipts: {took:.0f} s")
         print(f"load at the end: {os.getloadavg()[0]:.1f}")
 
 
@@ -235,6 +243,9 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=100_000)
     parser.add_argument("--requests", type=int, default=21)
     parser.add_argument("--days", type=float, default=1)
+    parser.add_argument("--pipelines", type=int, default=8)
+    parser.add_argument("--receipts", type=int, default=10)
+    parser.add_argument("--prune", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--only", choices=["embedded", "cluster"])
     options = parser.parse_args()
     for size in [options.only] if options.only else ["embedded", "cluster"]:

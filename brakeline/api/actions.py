@@ -35,6 +35,8 @@ def _actions(job: Job, was_rerun: bool) -> list[Action]:
         return ["cancel"]
     if job.pruned or not policy.load(job._row.policy).by_hand:
         return []
+    if policy.load(job._row.policy).is_undo and (was_rerun or job.status == Status.SUCCEEDED):
+        return []
     if ledger.is_undone(job._row):
         return [] if job.parent_id else ["rerun"]
     can_retry = job.status == Status.FAILED and job.attempt < BREAKER and not was_rerun

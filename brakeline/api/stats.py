@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from brakeline.api.jobs import Job, moment
+from brakeline.api.timeline import first_due
 from brakeline.core import registry
 from brakeline.core.brakes import BREAKER
 from brakeline.core.states import LIVE, Reason
@@ -138,7 +139,7 @@ def history(pipeline: str | None, periods: int, seconds: int) -> list[Period]:
             # Each kind of ending gets its share of the sample.
             most, opens = round(SAMPLED * cell.jobs / sum(period.endings.values())), period.start.timestamp()
             for job in stats.times(tx, str(pipeline), cell, opens, opens + seconds, most):
-                period.waits.append(max(0, job.waited))
+                period.waits.append(max(0, job.started_at - first_due(job, job.started_at)))
                 period.runs.append(job.ran)
     return found
 

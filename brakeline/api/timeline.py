@@ -6,6 +6,7 @@ from brakeline.api.jobs import Job, Receipt
 from brakeline.core.states import Outcome, Status
 from brakeline.ledger import browsing
 from brakeline.ledger.database import reading
+from brakeline.ledger.rows import JobRow
 
 _SHORTEST_WAIT = 0.25  # seconds; less is only the step from one phase to the next
 
@@ -19,6 +20,11 @@ class Span:
     wait: str | None = None
     children: dict[str, int] = field(default_factory=dict)
     """How many of one fan-out are in each state."""
+
+
+def first_due(job: JobRow, started_at: float) -> float:
+    """Its `turn`, unless that is its parent's, or a retry has given it a new one."""
+    return float(job.turn if job.created_at < (job.turn or 0) <= started_at else job.created_at)
 
 
 def _wait_after(receipt: Receipt | None) -> str:
@@ -55,7 +61,7 @@ def spans(job: Job, most_runs: int) -> tuple[list[Span], int]:
             found.append(Span(f"wait {len(found)}", at, until - at, wait=why))
             at = until
 
-    wait(min(job._row.turn or 0, busy[0].start if busy else end), "until its start was due")
+    wait(first_due(job._row, busy[0].start if busy else end), "until its start was due")
     for span in busy:
         wait(span.start, _wait_after(last))
         found.append(span)

@@ -86,10 +86,10 @@ def _of_its_runs(total: sa.ColumnElement[float]) -> sa.ScalarSelect[float]:
     )
 
 
-_FIRST_DUE = sa.case((jobs.c.turn > jobs.c.created_at, jobs.c.turn), else_=jobs.c.created_at)
 _TIMES = (
     sa.select(
-        (_of_its_runs(sa.func.min(receipts.c.started_at)) - _FIRST_DUE).label("waited"),
+        *jobs.c["created_at", "turn"],
+        _of_its_runs(sa.func.min(receipts.c.started_at)).label("started_at"),
         _of_its_runs(sa.func.sum(receipts.c.finished_at - receipts.c.started_at)).label("ran"),
     )
     .where(_ENDED, *(column == sa.bindparam(f"its_{column.name}") for column in _ALIKE))
@@ -100,7 +100,7 @@ _TIMES = (
 
 
 def times(tx: Transaction, pipeline: str, cell: JobRow, start: float, end: float, most: int) -> list[JobRow]:
-    """How long the last jobs of a cell of `endings_by_period` `waited` and `ran`, if they ran."""
+    """For the last jobs of a cell of `endings_by_period` that ran: `started_at`, and how long they `ran`."""
     alike = {"its_status": cell.status, "its_pipeline": pipeline, "its_attempt": cell.attempt}
     found = tx.execute(_TIMES, alike | {"start": start, "end": end, "most": most})
     return [row for row in found if row.ran is not None]

@@ -6,9 +6,11 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Form, Query, Request, Response
 
 from brakeline.api import browsing
-from brakeline.api.jobs import get
+from brakeline.api.jobs import Job, get, moment
 from brakeline.pipeline.review.api import reviews
 from brakeline.pipeline.review.formats import wording
+from brakeline.pipeline.review.ledger.reviews import marks, unmark
+from brakeline.redaction import redact
 from brakeline.web.pages import rendering
 
 router = APIRouter()
@@ -16,8 +18,20 @@ router = APIRouter()
 _LINES = 1_500  # a page; a longer file has one to itself
 _HEADING = 10  # what a file's heading counts as
 _LISTED = 100
+_MARKS = 1_000
 
-GLOBALS = {"latest_reviews": lambda: browsing.find_jobs(pipeline="review", limit=10).jobs}
+
+def _latest_reviews() -> list[tuple[Job, str, str]]:
+    """Each with its repository or pull request, and its branches."""
+    found = []
+    for job in browsing.find_jobs(pipeline="review", limit=10).jobs:
+        asked = job.payload if isinstance(job.payload, dict) else {}  # a refused one may be anything
+        change = f"{asked['base']}..{asked.get('head') or 'HEAD'}" if asked.get("base") else ""
+        found.append((job, redact(str(asked.get("pr") or asked.get("repo") or "")), change))
+    return found
+
+
+GLOBALS = {"latest_reviews": _latest_reviews}
 
 
 def _pages(files: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
@@ -72,3 +86,26 @@ def judge_finding(
         return rendering.go(back, "Marked wrong. Later reviews of this repository will leave it out.")
     reviews.restore_finding(job_id, finding)
     return rendering.go(back, "Restored. Later reviews will report it again.")
+
+
+@router.get("/findings")
+def marked_wrong(request: Request) -> Response:
+    """A mark outlives the review that it was made in."""
+    found = [
+        {
+            "finding": finding,
+            "at": at,
+            "when": moment(at),
+            "repo": redact(key.removeprefix("named ").strip("'")),
+        }
+        for finding, at, key in marks(_MARKS)
+    ]
+    return rendering.page(request, "review/marks.html", marks=found, most=_MARKS)
+
+
+@router.post("/findings")
+def restore(
+    finding: Annotated[str, Form(pattern=r"^[\w-]+$")], at: Annotated[float, Form(allow_inf_nan=False)]
+) -> Response:
+    unmark(finding, at)
+    return rendering.go("/findings", "Restored. Later reviews will report it again.")

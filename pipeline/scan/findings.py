@@ -94,6 +94,7 @@ def _repos(plan: Plan, corpus: Corpus, duplicated: Sequence[int]) -> list[Json]:
         {
             "name": shown(each.repository.name),
             "commit": None if plan.staged else each.commit,
+            "head": each.head,
             "staged": plan.staged,
             "merge_base": each.baseline,
             "prefix": shown(each.prefix),

@@ -1,4 +1,4 @@
-"""Keeps a scan's figures, and raises an alert for high-impact duplication that the scan before it lacked."""
+"""Raises an alert for high-impact duplication that the scan before it lacked."""
 
 import hashlib
 import json
@@ -26,23 +26,25 @@ def _marks(group: Json) -> set[str]:
     return {group["id"], _hashed(places)}
 
 
-def note(job_id: str, payload: Json, report: Json, registered: Collection[str]) -> None:
-    """`registered` names the registered repositories that were read. Running twice changes nothing."""
-    if not registered:
-        return
-    read = sorted(repo["name"] for repo in report["repos"] if repo["error"] is None)
-    # Only what changes the totals starts another trend.
+def _read(report: Json) -> list[str]:
+    return sorted(repo["name"] for repo in report["repos"] if repo["error"] is None)
+
+
+def scope_of(payload: Json, report: Json, *excludes: str) -> str:
+    """Only what changes the totals starts another trend."""
     options = report["options"] | {"baseline": None}
     if options.get("tests") != "skip":
         options.pop("tests", None)
-    scope = _hashed([read, payload["ref"], payload["exclude"], options])
+    return _hashed([_read(report), payload["ref"], payload["exclude"], options, *excludes])
+
+
+def note(job_id: str, payload: Json, report: Json, registered: Collection[str]) -> None:
+    """`registered` names the registered repositories that were read. Running twice changes nothing."""
+    if not registered or payload["ref"] is not None:  # a branch's copies are its review's to report
+        return
+    read, scope = _read(report), scope_of(payload, report)
     notable = [group for group in report["groups"] if group["impact"] >= scan_settings().alert_impact]
     with transaction() as tx:
-        scan_history.record(
-            tx, job_id, scope, [repo for repo in report["repos"] if repo["name"] in registered]
-        )
-        if payload["ref"] is not None:  # a branch's copies are its review's to report
-            return
         known = scan_history.swap_marks(tx, scope, {mark for group in notable for mark in _marks(group)})
         leading = [group for group in notable if not wording.set_apart(report, group)]
         if known is not None and (new := [group for group in leading if not _marks(group) & known]):

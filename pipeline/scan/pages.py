@@ -11,14 +11,21 @@ from brakeline.web.pages import charts, rendering
 
 router = APIRouter()
 
-_SCANS = 30
+_SCANS, _FAILURES = 30, 5
 
 NAVIGATION = {"Repos": "/repos"}
 
 
 @router.get("/repos")
 def repo_list(request: Request) -> Response:
-    return rendering.page(request, "scan/repos.html", repos=history.repos(), cache=scans.cache_status())
+    return rendering.page(
+        request,
+        "scan/repos.html",
+        repos=history.repos(),
+        current=history.current(),
+        failures=history.failures(),
+        cache=scans.cache_status(),
+    )
 
 
 @router.get("/repos/{name:text}")
@@ -27,7 +34,15 @@ def one_repo(request: Request, name: str) -> Response:
     trend = history.trend(past)
     points, top = charts.line([(scan.scanned_at, scan.percent) for scan in trend]) if trend else ([], 0)
     return rendering.page(
-        request, "scan/repo.html", repo=repo, scans=past[:_SCANS], trend=trend, points=points, top=top
+        request,
+        "scan/repo.html",
+        repo=repo,
+        scans=past[:_SCANS],
+        unlike=len(past) - len(trend),
+        failures=history.failures().get(name, [])[:_FAILURES],
+        trend=trend,
+        points=points,
+        top=top,
     )
 
 

@@ -73,7 +73,7 @@ def match(ctx: Context, data: list[Json]) -> Json:
 
 @scan.phase(timeout=1800)
 def report(ctx: Context, data: Json) -> Json:
-    from brakeline.pipeline.scan import new_copies
+    from brakeline.pipeline.scan import new_copies, trends
     from brakeline.pipeline.scan.excerpts import add_code
     from brakeline.pipeline.scan.plan import Plan
 
@@ -84,6 +84,8 @@ def report(ctx: Context, data: Json) -> Json:
     registered = [repository.name for repository in read if repository.registered]
     if plan.staged:  # what may never be committed is no part of a repository's history
         registered = []
+    else:
+        trends.note(ctx.job_id, ctx.payload, found, plan)
     new_copies.note(ctx.job_id, ctx.payload, found, registered)
     if ctx.payload["ref"] is None:
         repositories.mark_scanned(registered)

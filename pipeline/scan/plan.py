@@ -48,6 +48,10 @@ class Source:
     """The path to the scanned folder from the repository's root."""
     reconfigured: bool = False
     """Whether `[scan]` has changed since the baseline, whose version is in force."""
+    head: str | None = None
+    """What a work tree had checked out."""
+    excludes: Sequence[str] = ()
+    """Those of its registration and its brakeline.toml."""
 
 
 @dataclass
@@ -185,7 +189,13 @@ class _Planner:
             self._head.add_folder(number, place, rules)
         self._options = options
         changed = in_force.options.model_dump() != own.options.model_dump()
-        self.sources.append(Source(repository, commit, base, prefix=prefix, reconfigured=changed))
+        head = repository.open().find("HEAD") if kind == "work tree" and not store else None
+        excludes = (*registered, *in_force.options.exclude)
+        self.sources.append(
+            Source(
+                repository, commit, base, prefix=prefix, reconfigured=changed, head=head, excludes=excludes
+            )
+        )
 
     def plan(self) -> Plan:
         head, options = self._head, self._options or Options()

@@ -23,6 +23,8 @@ class Scan(BaseModel):
     percent: float
     scope: str
     has_report: bool
+    head: str | None
+    asked: str
 
 
 class Repo(BaseModel):

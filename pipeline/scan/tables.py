@@ -25,6 +25,9 @@ scans = sa.Table(
     sa.Column("files", sa.Integer, nullable=False),
     sa.Column("lines", sa.Integer, nullable=False),
     sa.Column("duplicated_lines", sa.Integer, nullable=False),
+    sa.Column("location", sa.Text),  # a name may later stand for another repository
+    sa.Column("head", sa.Text),  # the commit that a work tree had checked out
+    sa.Column("asked", sa.Text),  # what set it apart from the repository's own scan
     sa.Index("brakeline_scans_newest", "repo", "scanned_at"),
 )
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, Query, Request, Response
 
 from brakeline.api import browsing
+from brakeline.errors import InvalidInput
 from brakeline.pipeline.repos import api
 from brakeline.pipeline.verify.api import items, sweeping
 from brakeline.pipeline.verify.ledger import strikes
@@ -25,15 +26,27 @@ def board(
     request: Request,
     show: Literal["waiting", "gave_up", "cooldown", "running", "verified"] = "waiting",
     repo: str = "",
+    search: str = "",
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
 ) -> Response:
     state, hold = "verified" if show == "verified" else "done", show if show in set(strikes.Hold) else None
-    found = items.list_items(repo=repo or None, state=state, hold=hold, limit=_PAGE, offset=offset)
+    found = items.list_items(
+        repo=repo or None,
+        state=state,
+        hold=hold,
+        limit=_PAGE + 1,
+        offset=offset,
+        search=search,
+        newest_first=show == "verified",
+    )
     counts = items.count_items(repo=repo or None)
     return rendering.page(
         request,
         "verify/board.html",
-        items=found,
+        items=found[:_PAGE],
+        has_more=bool(found[_PAGE:]),
+        search=search,
+        obstacle=items.sweep_obstacle(),
         counts=counts | {"waiting": sum(counts.values()) - counts["verified"]},
         show=show,
         repo=repo,
@@ -48,11 +61,39 @@ def board(
 @router.get("/board/item")
 def one_item(request: Request, key: str) -> Response:
     item = items.get_item(key)
-    return rendering.page(request, "verify/item.html", item=item, checks=item.checks[::-1][:_CHECKS])
+    return rendering.page(
+        request,
+        "verify/item.html",
+        item=item,
+        checks=item.checks[::-1][:_CHECKS],
+        registered=item.repo in {each.name for each in api.list_repos()},
+    )
 
 
 @router.post("/board/release")
-def release(key: Annotated[str, Form()], back: Annotated[str, Form()] = "/board") -> Response:
-    if items.release_items(key):
-        return rendering.go(back, f"Released {key}. The sweep will check it again, with three new strikes.")
-    return rendering.go(back, f"{key} is already verified.", bad=True)
+def release(
+    key: Annotated[str, Form()],
+    series: Annotated[int | None, Form(ge=0, le=10**9)] = None,
+    back: Annotated[str, Form()] = "/board",
+) -> Response:
+    try:
+        items.release_as_seen(key, items.get_item(key).series if series is None else series)
+    except InvalidInput as refusal:
+        return rendering.go(back, str(refusal), bad=True)
+    return rendering.go(back, f"Released {key}. The sweep will check it again, with three new strikes.")
+
+
+@router.post("/board/done")
+def mark_done(
+    key: Annotated[str, Form()], series: Annotated[int, Form()], ref: Annotated[str, Form()] = ""
+) -> Response:
+    item, back = items.get_item(key), strikes.item_page(key)
+    try:
+        if item.series != series:
+            raise InvalidInput(f"{key} has been released or moved on since it was shown")
+        commit = items.mark_done(key, item.repo, ref.strip() or None).commit
+    except InvalidInput as refusal:
+        return rendering.go(back, str(refusal), bad=True)
+    if commit == item.commit:
+        return rendering.go(back, f"That is still {commit[:12]}, the commit that it has.", bad=True)
+    return rendering.go(back, f"The sweep will check {key} at {commit[:12]}, with three new strikes.")

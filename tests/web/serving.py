@@ -15,7 +15,10 @@ from tests.support.waiting import PATIENCE
 IMPORTS = "tests.support.pipelines"
 TOKEN = "a-token-of-decent-length"
 HTML = {"accept": "text/html"}
-FAILING = {"brakeline.toml": '[verify]\nsteps = ["echo two tests failed; exit 1"]\n'}
+FAILING = {
+    "brakeline.toml": '[verify]\nsteps = ["seq 200; cat out; exit 1"]\n',
+    "out": "\x1b[?25l\x1b[31mtwo tests failed\x1b(B\x1b[m\n",
+}
 
 
 @contextmanager

@@ -7,11 +7,12 @@ from playwright.sync_api import expect
 
 import brakeline
 from brakeline.ledger.alerts import job_page
+from brakeline.pipeline.repos.api import update_repo
 from brakeline.pipeline.verify.ledger.strikes import item_page
 from tests.pipeline.review.driving import branch, reviewed
 from tests.pipeline.scan.samples import FETCH, TOTALS
 from tests.support.stand_in import Answer, StandIn
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 from tests.web.browser import fits_a_phone, logged_in, press, status_is
 from tests.web.serving import FAILING, IMPORTS, TOKEN, failed, serving
 
@@ -103,6 +104,11 @@ def test_an_item_that_was_given_up_shows_why_and_is_released(page, git_repos):
     expect(page.locator(".needs")).to_contain_text("after 3 strikes")
     page.locator(".needs").get_by_role("link", name=MARKUP).click()
     expect(page.locator("details[open]")).to_contain_text("two tests failed")
+    log = page.locator("details[open] pre.log")
+    assert "[31m" not in log.inner_text()
+    assert log.evaluate(
+        "log => log.scrollHeight > log.clientHeight && (log.scrollTop = 1e6, log.scrollTop < 1)"
+    )
     fits_a_phone(page, [item_page(MARKUP), "/board"])
     row = page.locator("tbody tr")
     expect(row).to_contain_text("The sweep gave up after 3 strikes")
@@ -125,6 +131,46 @@ def test_a_repository_shows_its_duplication_over_time_and_its_report(page, git_r
     assert before == 100 > after
     page.get_by_role("link", name="Report").first.click()
     expect(page.locator("body")).to_contain_text("1 group of copies")
+    expect(page.locator("header")).to_contain_text(re.compile(r"work tree at \w{8} .* UTC"))
+    fits_a_phone(page, [page.url])
+    page.locator("button.folder").click()
+    page.get_by_label("Path or function").fill("c.py ")
+    expect(page.locator("#shown")).to_have_text("1 of 1 shown")
+    page.get_by_label("Kind").select_option("near")
+    page.get_by_role("link", name="Back to the dashboard").click()
+    status_is(page, "succeeded")
+    page.go_back()
+    expect(page.get_by_label("Folder")).to_have_value(".")
+    expect(page.locator("#shown")).to_have_text("0 of 1 shown")
+
+
+def test_a_repositorys_figure_and_trend_come_only_from_like_scans_of_that_repository(page, git_repos):
+    name, repo = "r" * 75, git_repos("like", {"a.py": TOTALS, "b.py": FETCH})
+    old = repo.git("rev-parse", "HEAD")
+    repo.commit({"c.py": TOTALS})
+    brakeline.add_repo(name, str(repo.path), groups=["g" * 75])
+
+    def scan(where, **options):
+        return brakeline.submit("scan", {"repos": [where], **options}).wait(PATIENCE)
+
+    by_path, _, failure = scan(str(repo.path)), scan(name, ref=old), scan(name, ref="missing")
+    page.goto("/repos")
+    row = page.locator("tr", has_text=name)
+    expect(row).to_contain_text(f"{by_path.result['summary']['percent']:.1f}%")
+    assert row.get_by_role("link", name="A scan failed").get_attribute("href") == job_page(failure.id)
+    expect(row.get_by_role("button")).to_be_in_viewport(ratio=1)
+    scan(name)
+    page.goto(f"/repos/{name}")
+    expect(page.locator(".trend circle")).to_have_count(2)
+    update_repo(name, excludes=["b.py"])
+    last = scan(name)
+    page.reload()
+    expect(page.locator(".trend circle")).to_have_count(1)
+    expect(page.locator("h2", has_text="Duplication")).to_contain_text(f"100.0% of lines in {last.id}")
+    brakeline.remove_repo(name)
+    brakeline.add_repo(name, str(git_repos("another", {"a.py": "1\n"}).path))
+    page.reload()
+    expect(page.locator("main")).to_contain_text("It has no figures yet")
 
 
 def test_a_finding_is_shown_at_its_line_and_once_marked_wrong_does_not_come_back(page, git_repos):
@@ -141,6 +187,12 @@ def test_a_finding_is_shown_at_its_line_and_once_marked_wrong_does_not_come_back
     expect(page.locator(".finding .badge")).to_have_text("marked wrong")
     again = reviewed(repo="reviewed", base="main").result
     assert (again["findings"], again["dropped"][0]["reason"]) == ([], "marked wrong")
+    page.goto("/repos")
+    expect(page.locator("tr", has_text=job.id)).to_contain_text(re.compile("reviewed.*main.*1 finding", re.S))
+    page.get_by_role("link", name="Findings marked wrong").click()
+    expect(page.locator("tbody")).to_contain_text(again["dropped"][0]["id"])
+    press(page, "Restore")
+    expect(page.locator("main")).to_contain_text("No finding is marked wrong")
 
 
 def test_users_text_stays_text_and_every_id_has_a_working_link(page):

@@ -2,6 +2,7 @@
 
 import html
 import re
+import time
 
 import pytest
 import sqlalchemy as sa
@@ -12,13 +13,17 @@ from brakeline.core import verdicts
 from brakeline.ledger import worker_registry
 from brakeline.ledger.database import transaction
 from brakeline.ledger.tables import jobs, receipts
+from brakeline.pipeline.verify.ledger.strikes import Board
+from brakeline.web.pages import slow_counts
 from tests.ledger import steps
+from tests.pipeline.verify import checks
+from tests.support.waiting import until
 from tests.web.serving import HTML, buttons, failed, fanned_out, run_once, serving, succeeded
 
 
 @pytest.fixture(scope="module")
 def web(any_module_site):
-    with serving(any_module_site, api_rate=10_000) as client:
+    with serving(any_module_site, api_rate=10_000, sweep_cooldown_seconds=0) as client:
         client.headers.update(HTML)
         client.follow_redirects = True
         yield client
@@ -173,3 +178,52 @@ def test_a_pipelines_charts_show_its_own_endings_waits_and_run_times(web):
         assert all(each in page for each in ("3 succeeded 1 failed 0 cancelled", "30 min p95", "3.0 s p95"))
     assert 'href="/pipelines/a%2Ftask"' in web.get("/pipelines?search=TASK").text
     assert {web.get(f"/pipelines/{name}").status_code for name in ("nothing", "%00")} == {404}
+
+
+def test_an_item_is_released_only_as_it_was_shown_and_can_move_to_its_branchs_head(web, git_repos):
+    board, page, repo = Board(cooldown=0), "/board/item?key=fix", git_repos("items", {"a.py": "1\n"})
+    brakeline.add_repo("items", str(repo.path))
+    brakeline.mark_done("fix", "items")
+    checks.strike_out(board, "fix")
+    release = form(web, page, "/board/release")
+    assert "Released fix" in text(web.post("/board/release", data=release))
+    assert "was not released" in text(web.post("/board/release", data=release))
+    running = checks.start(board)["fix"]
+    assert "was not released" in text(web.post("/board/release", data=release | {"series": 2}))
+    checks.end(running, "error")
+    checks.strike_out(board, "fix", ["error"] * 2)
+    newer = form(web, page, "/board/done")
+    assert "the commit that it has" in text(web.post("/board/done", data=newer))
+    repo.commit({"a.py": "2\n"})
+    web.post("/board/done", data=newer)
+    assert brakeline.get_item("fix").commit == repo.git("rev-parse", "HEAD")
+
+    operations.pause("verify")
+    checks.start(board)
+    assert "cannot start its check: it is paused" in text(web.get(page))
+    operations.resume("verify")
+    assert "no live worker serves" in text(web.get("/board"))
+    assert "paused" not in text(web.get("/board"))
+    checks.done(board, "later", repo="items")
+    while started := checks.start(board):
+        for job_id in started.values():
+            checks.end(job_id, "ok")
+    for search, keys in (("", ["later", "fix"]), ("FI", ["fix"])):
+        found = web.get("/board", params={"show": "verified", "search": search}).text
+        assert re.findall(r'<tr data-key="(.*?)"', found) == keys
+    brakeline.remove_repo("items")
+    assert "/repos/items" not in web.get(page).text
+
+
+def test_a_slow_count_is_shown_with_its_age_until_it_has_been_made_again():
+    made = []
+
+    def count():
+        time.sleep(0 if made else slow_counts.QUICK_SECONDS + 0.01)
+        made.append(1)
+        return len(made)
+
+    assert slow_counts.read(count) == (1, None)
+    value, counted_at = slow_counts.read(count)
+    assert (value, counted_at is not None) == (1, True)
+    until(lambda: slow_counts.read(count)[1] is None, "a quick count to be made for each page")

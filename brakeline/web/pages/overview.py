@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from brakeline.api import operations, stats
 from brakeline.core.brakes import BREAKER
 from brakeline.core.states import Status
-from brakeline.web.pages import charts, rendering
+from brakeline.web.pages import charts, rendering, slow_counts
 
 router = APIRouter()
 
@@ -14,7 +14,9 @@ _LISTED = 5
 
 @router.get("/")
 def overview(request: Request) -> Response:
-    status, census = operations.status(), stats.census()
+    status = operations.status()
+    census, counted_at = slow_counts.read(stats.census)
+    outcomes, charted_at = slow_counts.read(stats.outcomes, 24, 3600)
     failure_count, failures = stats.open_failures(_LISTED)
     last_counts, _ = stats.on_last_attempt()
     return rendering.page(
@@ -32,5 +34,7 @@ def overview(request: Request) -> Response:
         on_last_attempt=sum(last_counts.values()),
         attempts={count: census.attempts[count] for count in range(1, BREAKER + 1)},
         brakes=stats.brakes(),
-        outcomes=charts.columns(stats.outcomes(periods=24, seconds=3600)),
+        outcomes=charts.columns(outcomes),
+        counted_at=counted_at,
+        charted_at=charted_at,
     )

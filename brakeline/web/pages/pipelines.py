@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Request, Response
 from brakeline.api import browsing, operations, stats
 from brakeline.core import registry
 from brakeline.core.states import Status
-from brakeline.web.pages import charts, rendering
+from brakeline.web.pages import charts, rendering, slow_counts
 
 router = APIRouter()
 
@@ -17,7 +17,8 @@ _WINDOWS = {"hour": (30, 120), "day": (24, 3600), "week": (28, 6 * 3600)}
 
 @router.get("/pipelines")
 def pipeline_list(request: Request, search: str = "") -> Response:
-    census, paused = stats.census(), browsing.pipeline_names()
+    census, counted_at = slow_counts.read(stats.census)
+    paused = browsing.pipeline_names()
     used = {name for name, _ in census.jobs}
     # A part of another pipeline is listed once it has had a job.
     names = used | {name for name in paused if paused[name] or not registry.is_part(name)}
@@ -28,6 +29,7 @@ def pipeline_list(request: Request, search: str = "") -> Response:
         search=search,
         paused=paused,
         counts=census.jobs,
+        counted_at=counted_at,
         served=browsing.served_pipelines(),
         statuses=[each.value for each in Status],
     )
@@ -36,13 +38,14 @@ def pipeline_list(request: Request, search: str = "") -> Response:
 @router.get("/pipelines/{name:text}")
 def one_pipeline(request: Request, name: str, last: Literal["hour", "day", "week"] = "day") -> Response:
     count, seconds = _WINDOWS[last]
-    periods = stats.history(name, count, seconds)
+    periods, counted_at = slow_counts.read(stats.history, name, count, seconds)
     return rendering.page(
         request,
         "pipeline.html",
         name=name,
         paused=browsing.pipeline_names().get(name),
         last=last,
+        counted_at=counted_at,
         windows=list(_WINDOWS),
         seconds=seconds,
         sampled=stats.SAMPLED,

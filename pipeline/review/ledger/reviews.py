@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from brakeline.ledger.database import NOW, reading, transaction, upsert
+from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables import jobs
 from brakeline.pipeline.review.tables import dismissals, reviews
 
@@ -48,3 +49,18 @@ def restore(keys: Sequence[str], finding: str) -> None:
 def dismissed(keys: Sequence[str]) -> set[str]:
     with reading() as tx:
         return set(tx.execute(sa.select(dismissals.c.finding).where(dismissals.c.repo.in_(keys))).scalars())
+
+
+def marks(limit: int) -> Sequence[JobRow]:
+    """Newest first. One mark's rows, one for each of its repository's keys, share their time."""
+    one = (dismissals.c.finding, dismissals.c.dismissed_at)
+    query = sa.select(*one, sa.func.max(dismissals.c.repo).label("repo")).group_by(*one)
+    with reading() as tx:
+        return tx.execute(query.order_by(dismissals.c.dismissed_at.desc()).limit(limit)).all()
+
+
+def unmark(finding: str, at: float) -> None:
+    with transaction() as tx:
+        tx.execute(
+            sa.delete(dismissals).where(dismissals.c.finding == finding, dismissals.c.dismissed_at == at)
+        )

@@ -1,6 +1,7 @@
 """Registered repositories as others may see them, with their groups and past scans."""
 
-from collections import Counter, defaultdict
+import json
+from collections import defaultdict
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -31,13 +32,23 @@ class Scan:
     scope: str
     """The same for scans of the same repositories, ref and options."""
     has_report: bool
+    head: str | None
+    """The commit that a work tree had checked out."""
+    asked: str
+    """What set it apart from the repository's own scan, such as `--ref v1`."""
 
     @staticmethod
     def _of(row: JobRow) -> "Scan":
         percent = round(100 * row.duplicated_lines / row.lines, 2) if row.lines else 0.0
         figures = (row.commit, row.files, row.lines, row.duplicated_lines, percent)
         return Scan(
-            row.job_id, datetime.fromtimestamp(row.scanned_at, UTC), *figures, row.scope, row.has_report
+            row.job_id,
+            datetime.fromtimestamp(row.scanned_at, UTC),
+            *figures,
+            row.scope,
+            row.has_report,
+            row.head,
+            row.asked or "",
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -75,7 +86,24 @@ def groups() -> list[dict[str, Any]]:
     return [{"name": name, "repos": names} for name, names in sorted(members.items())]
 
 
+def current() -> dict[str, Scan]:
+    """The scan that stands for each repository: its last own one, or else its last."""
+    found = scan_history.newest_of_each() | scan_history.newest_of_each(own=True)
+    return {name: Scan._of(row) for name, row in found.items()}
+
+
 def trend(scans: list[Scan]) -> list[Scan]:
-    """Oldest first, of the commonest scope alone: a scan with other options would draw a false jump."""
-    usual = Counter(scan.scope for scan in scans).most_common(1)
-    return [scan for scan in reversed(scans) if scan.scope == usual[0][0]]
+    """Oldest first, up to the `current` one and only those like it: another would draw a false jump."""
+    last = min(scans, key=lambda scan: bool(scan.asked), default=None)
+    return [scan for scan in reversed(scans) if last and (scan.scope, scan.asked) == (last.scope, last.asked)]
+
+
+def failures() -> dict[str, list[dict[str, Any]]]:
+    """Each repository's failed scans, from the newest."""
+    found = defaultdict(list)
+    for job in scan_history.failed(SCANS_LISTED):
+        payload = json.loads(job.payload)
+        names = payload.get("repos") if isinstance(payload, dict) else None  # a refused one may be anything
+        for name in names if isinstance(names, list) else ():
+            found[str(name)].append({"id": job.id, "at": moment(job.ended_at), "error": job.error or ""})
+    return dict(found)

@@ -94,6 +94,10 @@ def scan(
     from brakeline.pipeline.scan.formats import FORMATS, render, wording
 
     chosen = format or format_for(output, FORMATS)
+    if chosen == "html":
+        from brakeline.pipeline.scan.api.scans import dated
+
+        report = dated(report)
     write(render(report, chosen), output)
     if output is not None or chosen != "text":
         for note in [

@@ -21,9 +21,15 @@ _WITH_REPORT = sa.select(
 )
 
 
+def _of_registered(table: sa.FromClause) -> sa.ColumnElement[bool]:
+    same_place = table.c.location.is_(None) | (table.c.location == repositories.c.location)
+    return (table.c.repo == repositories.c.name) & same_place
+
+
 def record(tx: Transaction, job_id: str, scope: str, repos: Sequence[Mapping[str, Any]]) -> None:
     for repo in repos:
         figures = {name: repo[name] for name in ("commit", "files", "lines", "duplicated_lines")}
+        figures |= {name: repo.get(name) for name in ("location", "head", "asked")}
         row = upsert(tx, scans).values(
             repo=repo["name"], job_id=job_id, scanned_at=NOW, scope=scope, **figures
         )
@@ -41,17 +47,32 @@ def swap_marks(tx: Transaction, scope: str, marks: Collection[str]) -> set[str] 
 
 def of_repo(name: str, limit: int) -> Sequence[JobRow]:
     """Newest first."""
-    query = _WITH_REPORT.where(scans.c.repo == name).order_by(scans.c.scanned_at.desc()).limit(limit)
+    query = (
+        _WITH_REPORT.where(scans.c.repo == name, _of_registered(scans))
+        .order_by(scans.c.scanned_at.desc())
+        .limit(limit)
+    )
     with reading() as tx:
         return tx.execute(query).all()
 
 
-def newest_of_each() -> dict[str, JobRow]:
+def newest_of_each(own: bool = False) -> dict[str, JobRow]:
+    """With `own`, of the scans that nothing set apart."""
     other = scans.alias()
-    newest = sa.select(other.c.job_id).where(other.c.repo == repositories.c.name)
+    newest = sa.select(other.c.job_id).where(_of_registered(other))
+    if own:
+        newest = newest.where(sa.func.coalesce(other.c.asked, "") == "")
     wanted = sa.select(
         repositories.c.name, newest.order_by(other.c.scanned_at.desc()).limit(1).scalar_subquery()
     )
     with reading() as tx:
         found = tx.execute(_WITH_REPORT.where(sa.tuple_(scans.c.repo, scans.c.job_id).in_(wanted)))
         return {row.repo: row for row in found}
+
+
+def failed(limit: int) -> Sequence[JobRow]:
+    """The scans that failed last: `id`, `ended_at`, `error` and `payload`."""
+    these = (rows.has_status(Status.FAILED), jobs.c.pipeline == "scan", jobs.c.ended_at.is_not(None), KEPT)
+    query = sa.select(*jobs.c["id", "ended_at", "error", "payload"]).where(*these)
+    with reading() as tx:
+        return tx.execute(query.order_by(jobs.c.ended_at.desc()).limit(limit)).all()

@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Literal
 
-from brakeline.api.jobs import Receipt, moment, plain
+from brakeline import submission
+from brakeline.api.jobs import Receipt, get, moment, plain
 from brakeline.core import bounds
 from brakeline.core.states import Outcome, Status
 from brakeline.errors import InvalidInput, NotFound, Refuse
@@ -17,8 +18,8 @@ from brakeline.pipeline.repos.git.locations import checked_ref, is_local
 from brakeline.pipeline.repos.ledger import repositories
 from brakeline.pipeline.repos.repository import Repository
 from brakeline.pipeline.repos.settings import repos_settings
-from brakeline.pipeline.verify.ledger import items
-from brakeline.pipeline.verify.ledger.strikes import Board, Hold
+from brakeline.pipeline.verify.ledger import items, rounds
+from brakeline.pipeline.verify.ledger.strikes import PIPELINE, Board, Hold
 from brakeline.settings import settings
 
 _LONGEST_KEY = 200
@@ -176,9 +177,11 @@ def list_items(
     hold: str | None = None,
     limit: int | None = None,
     offset: int = 0,
+    search: str = "",
+    newest_first: bool = False,
     board: Board | None = None,
 ) -> list[Item]:
-    """Oldest first, which is the order of the sweep."""
+    """Oldest first, which is the order of the sweep. `search` is a part of a key."""
     if state not in _STATES:
         raise InvalidInput(f"there is no state {state!r}; use one of: done, verified")
     if hold is not None and hold not in set(Hold):
@@ -188,6 +191,8 @@ def list_items(
         repo=_repo_name(repo),
         verified=_STATES[state],
         hold=hold,
+        search=search.strip() and _checked(search, "a search"),
+        newest_first=newest_first,
         limit=None if limit is None else bounds.count("limit", limit, 1, 10**9),
         offset=bounds.count("offset", offset, 0, 10**9),
     )
@@ -213,14 +218,38 @@ def release_items(
     return items.release(board or Board(), repo=_repo_name(repo))
 
 
+def release_as_seen(key: str, series: int) -> None:
+    """Refuses an item that is no longer as it was shown."""
+    if not items.release(Board(), key=get_item(key).key, seen=series):
+        raise InvalidInput(
+            f"{key} has changed since it was shown, and was not released. {why_item(get_item(key))}"
+        )
+
+
+def sweep_obstacle() -> str | None:
+    """What keeps the sweep from starting any check now."""
+    if condition := rounds.obstacle(submission.policy_of(PIPELINE)):
+        return condition.text
+    return (
+        "it has missed two rounds, so `brakeline beat` may be down"
+        if rounds.heartbeat(Board()).overdue
+        else None
+    )
+
+
 def why_item(item: Item) -> str:
     """Why the sweep is not checking it."""
     if item.state == "verified":
         return "Its check passed."
     if item.hold == Hold.COOLDOWN:
         return f"It rests after its last check, until {item.held_until:%Y-%m-%d %H:%M:%S} UTC."
-    return {
-        None: "It is waiting for the sweep.",
-        Hold.RUNNING: "It is held until its check ends.",
-        Hold.GAVE_UP: f"The sweep gave up after {item.strikes} strikes. A release or a new commit frees it.",
-    }[item.hold]
+    if item.hold == Hold.GAVE_UP:
+        return (
+            f"The sweep gave up after {item.strikes} strikes. Release it to check the same commit again, "
+            "or mark it done at a newer one."
+        )
+    if item.hold == Hold.RUNNING:
+        waits = (job_id := items.live_check(item._id)) and get(job_id).waiting_for
+        return f"Its check is waiting for {waits}." if waits else "It is held until its check ends."
+    why = sweep_obstacle()
+    return f"The sweep cannot start its check: {why}." if why else "It is waiting for the sweep."

@@ -41,9 +41,19 @@ def mark_done(board: Board, key: str, repo: str, commit: str, machine: str | Non
         tx.execute(sa.update(items).where(items.c.id == old.id).values(finished | _NEW_SERIES))
 
 
-def release(board: Board, key: str | None = None, repo: str | None = None) -> list[str]:
-    """Start a new series for those of these items that are not verified, and return their keys."""
+def release(
+    board: Board, key: str | None = None, repo: str | None = None, seen: int | None = None
+) -> list[str]:
+    """Start a new series for those of these items that are not verified, and return their keys.
+
+    With `seen`, only in that series, and not while a check runs, whose failure would then not count.
+    """
     chosen = _matching(key=key, repo=repo)
+    if seen is not None:
+        chosen += [
+            items.c.series == seen,
+            items.c.id.not_in(strikes.LIVE_CHECKS.with_only_columns(checks.c.item_id)),
+        ]
     with transaction() as tx:
         strikes.lock_board(tx, board.name)
         strikes.announce_due(tx, board.name, *chosen)
@@ -94,21 +104,30 @@ def _with_board(job_id: str) -> sa.Executable:
 
 
 def _matching(
-    key: str | None = None, repo: str | None = None, verified: bool | None = None
+    key: str | None = None, repo: str | None = None, verified: bool | None = None, search: str = ""
 ) -> list[sa.ColumnElement[bool]]:
     wanted = [
         column == value for column, value in ((items.c.key, key), (items.c.repo, repo)) if value is not None
     ]
+    wanted += [items.c.key.icontains(search, autoescape=True)] if search else []
     return wanted if verified is None else [*wanted, ~WAITING if verified else WAITING]
 
 
 def read(
-    board: Board, *, hold: str | None = None, limit: int | None = None, offset: int = 0, **matching: Any
+    board: Board,
+    *,
+    hold: str | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+    newest_first: bool = False,
+    **matching: Any,
 ) -> Sequence[Row]:
     """Oldest first, each with its standing and the `cause` of its last setback."""
     found = strikes.standings(board, *_matching(**matching))
     cause = sa.select(receipts.c.error).where(receipts.c.id == found.c.last_setback).scalar_subquery()
-    query = sa.select(found, cause.label("cause")).order_by(found.c.done_at, found.c.id)
+    query = sa.select(found, cause.label("cause"))
+    order = (found.c.done_at, found.c.id)
+    query = query.order_by(*(each.desc() if newest_first else each for each in order))
     if hold is not None:
         query = query.where(found.c.hold == hold)
     with reading() as tx:
@@ -123,6 +142,12 @@ def count(board: Board, repo: str | None = None) -> dict[str, int]:
     with reading() as tx:
         counted = tx.execute(sa.select(kinds.c.kind, sa.func.count()).group_by(kinds.c.kind)).all()
     return dict.fromkeys(("ready", *(hold.value for hold in strikes.Hold), "verified"), 0) | dict(counted)
+
+
+def live_check(item_id: int) -> str | None:
+    query = strikes.LIVE_CHECKS.with_only_columns(checks.c.job_id).where(checks.c.item_id == item_id)
+    with reading() as tx:
+        return tx.execute(query).scalar()
 
 
 def history(item_id: int) -> tuple[Sequence[Row], Sequence[Row]]:

@@ -179,3 +179,14 @@ def abandoned(board: Board) -> list[str]:
 
     reachable = (job for job in found if job.machine in (None, settings().machine))
     return [job.job_id for job in reachable if job.pipeline not in paused and is_abandoned(job)]
+
+
+def obstacle(policy: Policy) -> Condition | None:
+    """What would keep a round from starting any check now."""
+    with reading() as tx:
+        if policy.pipeline in worker_registry.paused(tx):
+            return Condition.PAUSED
+        if not _serving_machines(tx, policy):
+            return Condition.UNSERVED
+        is_full = len(tx.execute(strikes.LIVE_CHECKS).all()) >= verify_settings().sweep_max_running
+    return Condition.FULL if is_full else None

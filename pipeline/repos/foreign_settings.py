@@ -70,6 +70,14 @@ def refuse(trusted_ref: Callable[[], str | None]) -> None:
             f"{objection}, so the change under review could have written its BRAKELINE_ variables; "
             "run from another folder, or move them to the environment"
         )
+    _leave_django_out()
+
+
+def _leave_django_out() -> None:
+    """Its settings module is the change's own code. It stays for those who ask for the project's code."""
+    module = None if "django.conf" in sys.modules else os.environ.pop("DJANGO_SETTINGS_MODULE", None)
+    if module and settings.settings().imports:
+        os.environ["DJANGO_SETTINGS_MODULE"] = module
 
 
 def distrust() -> None:
@@ -78,3 +86,4 @@ def distrust() -> None:
     if objection := _objection():
         settings.leave_out_of_dotenv("")
         print(printable(f"brakeline: {objection}, so its settings are ignored"), file=sys.stderr)
+    _leave_django_out()

@@ -2,10 +2,12 @@
 
 import asyncio
 import errno
+import inspect
 import itertools
 import json
 import sys
 import traceback
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -67,6 +69,14 @@ def _await_inline(coroutine: Any) -> Any:
     return bridge.async_to_sync(wait)() if bridge else asyncio.run(coroutine)
 
 
+def _with_payloads_read(call: Callable[[], Any]) -> Any:
+    """So that a fan-out's query runs inside `around_phase`."""
+    result = call()
+    if isinstance(result, FanOut) and not isinstance(result.payloads, str | bytes | dict):
+        return replace(result, payloads=list(itertools.islice(result.payloads, serialization.FAN_WIDTH + 1)))
+    return result
+
+
 def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context, inline: bool = False) -> Verdict:
     """An `inline` run shares its caller's database connections."""
     _refuse_a_finished_phase(pipeline, job)
@@ -85,7 +95,9 @@ def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context, inlin
         django_support.in_a_tests_transaction() if inline else django_support.own_connections(),
         lineage.running(job),
     ):
-        call, wrapped = partial(phase.function, ctx, data), not registry.is_engines(pipeline.name)
+        call = partial(phase.function, ctx, data)
+        call = call if inspect.iscoroutinefunction(call) else partial(_with_payloads_read, call)
+        wrapped = not registry.is_engines(pipeline.name)
         result = middleware.call(ctx, call, wrapped, _await_inline if inline else asyncio.run)
         if isinstance(result, FanOut):  # whose payloads may be a query that has yet to run
             return replace(_fan_out(result, job, next_phase), undo=undo)

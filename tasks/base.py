@@ -2,7 +2,6 @@
 
 import logging
 import time
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -117,18 +116,23 @@ class PhaseTask(Task):
         must_wait = (
             verdict.next_queue is None or self.pipeline.outage or state.is_stopping or state.disk.problem
         )
-        if verdict.next_phase is None or must_wait:
+        if verdict.next_phase is None or must_wait or state.recycles:
             return None
         request = self._request(job.id, job.version + 1, verdict.next_phase)
         go_on = partial(ledger.settle_and_claim, run.lease, verdict, log_tail, request, _LOCK_WAIT)
-        with suppress(Locked):
+
+        def after_no_answer() -> JobRow | None:
             try:
-                return go_on()
-            except Locked:
-                raise
-            except LedgerUnavailable:  # as for a claim
-                return retry_in_outage(lambda: go_on() or ledger.recover(request))
-        return None
+                return go_on() or ledger.recover(request)
+            except Locked:  # perhaps by the first try, which may yet commit
+                raise LedgerUnavailable("the job is locked") from None
+
+        try:
+            return go_on()
+        except Locked:
+            return None
+        except LedgerUnavailable:
+            return retry_in_outage(after_no_answer)
 
 
 def _may_have_freed_work(verdict: Verdict, settled: ledger.Settled) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from brakeline.core.states import Outcome
 from brakeline.core.verdicts import Deferred, Failed, Retried, Verdict
+from brakeline.integrations import harmless
 from brakeline.redaction import redact
 
 # A job's `trace`, which is JSON, or the headers of a protected task's message.
@@ -67,16 +68,24 @@ def sending(pipeline: str, job_id: str | None = None, headers: Any = None) -> It
         return
     from opentelemetry import propagate, trace
 
-    span = _start("send", pipeline, {"messaging.message.id": job_id} if job_id else {})
-    with trace.use_span(span, end_on_exit=True):
-        fields: dict[str, str] = {}
-        propagate.inject(fields)
-        if headers is not None:
-            headers.update(fields)
-        yield json.dumps(fields) if fields else None
+    span: Any = trace.INVALID_SPAN
+    fields: dict[str, str] = {}
+    with harmless():
+        span = _start("send", pipeline, {"messaging.message.id": job_id} if job_id else {})
+        propagate.inject(fields, trace.set_span_in_context(span))
+        fields.pop("baggage", None)  # it may hold a session's secrets, which the ledger would keep
+    if headers is not None:
+        headers.update(fields)
+    try:
+        with trace.use_span(span):
+            yield json.dumps(fields) if fields else None
+    finally:
+        with harmless():
+            span.end()
 
 
 class RunSpan:
+    @harmless()
     def __init__(self, fields: Mapping[str, Any], carrier: Carrier, is_task: bool) -> None:
         self._span: Any = None
         if not is_in_use():
@@ -96,6 +105,7 @@ class RunSpan:
     def active(self) -> AbstractContextManager[None]:
         return nullcontext() if self._span is None else _attached(self._context)
 
+    @harmless()
     def end(self, verdict: Verdict | None, error: BaseException | None, has_failed: bool) -> None:
         if self._span is None:
             return

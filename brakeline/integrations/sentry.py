@@ -9,6 +9,7 @@ from typing import Any
 from brakeline.core.policy import TASK_PHASE
 from brakeline.core.states import Outcome
 from brakeline.core.verdicts import Failed, Verdict
+from brakeline.integrations import harmless
 from brakeline.redaction import redact
 
 _TAGS = ("job_id", "attempt_id", "attempt", "pipeline", "phase")
@@ -16,7 +17,8 @@ _GIVING_UP = ("brakeline.ledger.endings", "brakeline.tasks.protect.telling")
 
 
 def is_in_use() -> bool:
-    return "sentry_sdk" in sys.modules and _sdk().is_initialized()
+    """Never an SDK before version 2, which has no `new_scope`."""
+    return hasattr(sys.modules.get("sentry_sdk"), "new_scope") and _sdk().is_initialized()
 
 
 @cache
@@ -32,10 +34,12 @@ def _tags(fields: Mapping[str, Any]) -> dict[str, str]:
     return {name: str(fields[name]) for name in _TAGS}
 
 
+@harmless()
 def tag(fields: Mapping[str, Any]) -> None:
     """Sentry's integration with Celery gives each task a scope, and so each run."""
     if is_in_use():
-        _sdk().set_tags(_tags(fields))
+        for name, value in _tags(fields).items():
+            _sdk().set_tag(name, value)
 
 
 def _masked(value: Any) -> Any:
@@ -47,6 +51,7 @@ def _masked(value: Any) -> Any:
     return redact(value) if isinstance(value, str) else value
 
 
+@harmless()
 def report(error: BaseException, described: str | None) -> None:
     if not is_in_use():
         return
@@ -71,6 +76,7 @@ def is_lost(phase: str, verdict: Verdict) -> bool:
     return verdict.traceback is None and verdict.outcome in (Outcome.CRASHED, Outcome.TIMEOUT)
 
 
+@harmless()
 def report_lost(fields: Mapping[str, Any], outcome: Outcome, error: str | None) -> None:
     group = ["brakeline", fields["pipeline"], fields["phase"], outcome.value]
     _sdk().capture_message(error, "error", tags=_tags(fields), fingerprint=group)

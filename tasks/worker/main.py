@@ -84,6 +84,11 @@ class Worker(worker.Worker):
         )
         compat.set_default_app(self._hosts_default_app)
 
+    def on_init_blueprint(self) -> None:
+        """Before the pool is made. Celery applies these two between messages, so each phase must have one."""
+        self.worker_state.recycles = bool(self.max_tasks_per_child or self.max_memory_per_child)
+        super().on_init_blueprint()
+
     def on_before_init(self, **options: Any) -> None:
         with warnings.catch_warnings():
             if (

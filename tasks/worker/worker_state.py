@@ -98,6 +98,7 @@ class WorkerState:
         self.disk = DiskCheck(self.folder)
         self.prefetch = Prefetch(self.disk)
         self.output = OutputPipes()
+        self.recycles = False  # whether Celery replaces pool processes by count or by memory
         self._stopping = mmap.mmap(-1, 1)
 
     @property

@@ -65,3 +65,13 @@ def test_it_yields_to_a_higher_priority_a_pause_and_a_shutdown(any_site):
     let_go("shutdown")
     worker.wait()
     assert (job.refresh().status, job.phase, len(job.receipts)) == ("queued", "third", 2)
+
+
+def test_a_worker_that_replaces_its_processes_counts_each_phase(site, python):
+    (site.folder / "pids.py").write_text(
+        "import os, brakeline\npids = brakeline.Pipeline('pids')\n"
+        "for name in 'ab': pids.phase(name=name)(lambda ctx, data: [*data, os.getpid()])"
+    )
+    options = ["worker", "--concurrency=1", "--max-tasks-per-child=1"]
+    site.spawn([python, "-m", "celery", "-A", "brakeline.tasks", *options], ready=" is ready", imports="pids")
+    assert len(set(brakeline.submit("pids", []).wait(PATIENCE).result)) == 2

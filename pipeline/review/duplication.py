@@ -17,6 +17,7 @@ from brakeline.pipeline.review.neighbours import neighbours
 from brakeline.pipeline.scan import cache
 from brakeline.pipeline.scan.baseline import new_places
 from brakeline.pipeline.scan.corpus import Corpus
+from brakeline.pipeline.scan.embedded import OTHER_NOTEBOOK
 from brakeline.pipeline.scan.inventory import File, Inventory, Rules, TooLarge, shown
 from brakeline.pipeline.scan.matching import Criteria, find_copies
 from brakeline.pipeline.scan.options import Options
@@ -88,7 +89,8 @@ def examine(change: Change, plan: Plan) -> Outcome:
     read = {file.path for file in everything.files if not file.repo and file not in departed}
     for repo, path, why in unreadable:
         if not repo and path not in read and shown(path) in change.reviewed:
-            (outcome.ignored if why in ("generated", "minified") else outcome.unread)[shown(path)] = why
+            by_design = why.startswith(("generated", "minified", OTHER_NOTEBOOK))
+            (outcome.ignored if by_design else outcome.unread)[shown(path)] = why
     outcome.notes += [
         f"Not compared with {source.repository.name}, which could not be read."
         for source in plan.sources

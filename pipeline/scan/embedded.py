@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 from brakeline.pipeline.scan.languages import Language
 from brakeline.pipeline.scan.syntax import ByteRanges, Unreadable
 
+OTHER_NOTEBOOK = "a notebook in "
+"""How the reason for skipping a notebook starts, if that is its language."""
+
 # A comment or a script that is never closed takes the rest of the file, so nothing is searched twice.
 _SCRIPT = re.compile(
     r"""<!--.*?(?:-->|\Z)
@@ -76,7 +79,7 @@ def _cells(text: str) -> Iterator[tuple[int, str]]:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise Unreadable("not a notebook in format 4") from None
     if not written_in.lower().startswith("python"):
-        raise Unreadable(f"a notebook in {written_in:.40}")
+        raise Unreadable(f"{OTHER_NOTEBOOK}{written_in:.40}")
     keys, decoder = _SOURCE_KEY.finditer(text), json.JSONDecoder()
     line, at = 1, 0
     for kind, stored, code in cells:

@@ -147,6 +147,12 @@ def test_the_scan_section_of_the_base_applies(git_repo):
     )
 
 
+def test_a_notebook_in_another_language_is_ignored_and_a_broken_one_is_unread(git_repo):
+    in_r = json.dumps({"cells": [], "metadata": {"kernelspec": {"language": "R"}}})
+    result = outcome(branch(git_repo, {"a.py": TOTALS}, {"r.ipynb": in_r, "broken.ipynb": "{"}))
+    assert (list(result.ignored), list(result.unread)) == (["r.ipynb"], ["broken.ipynb"])
+
+
 INLINE = "#[cfg(test)]\nmod tests {\n" + BY_LANGUAGE[".rs"][1] + "}\n"
 
 

@@ -170,6 +170,13 @@ def test_a_count_that_is_too_low_or_at_a_context_size_shows_a_cut(counted, cut):
     assert truncation.was_cut(prompt, counted) == cut
 
 
+def test_a_round_count_shows_a_cut_only_well_under_the_estimate():
+    prompt = "implementation " * 1600  # estimated at 8,001 tokens
+    cut = {counted for counted in range(4200, 8002) if truncation.was_cut(prompt, counted)}
+    assert cut >= {4500, 4999, 5000, 6000, 6144, 6146}
+    assert max(cut) < 6400 and len(cut) < 60
+
+
 def test_text_of_few_long_tokens_is_not_taken_for_a_cut():
     assert not truncation.was_cut(f"{' ' * 60}implementation\n" * 200, 620)
 

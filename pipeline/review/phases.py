@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
-reviewing = Pipeline("review", payload=ReviewPayload, max_retries=4, backoff=60, on_end=closing)
-batch = Pipeline("review.batch", max_retries=4, backoff=60)
+reviewing = Pipeline(
+    "review", payload=ReviewPayload, max_retries=4, backoff=60, on_end=closing, keep_results=False
+)
+batch = Pipeline("review.batch", max_retries=4, backoff=60, keep_results=False)
 
 
 @reviewing.phase(timeout=3600)

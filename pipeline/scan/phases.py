@@ -18,8 +18,8 @@ from brakeline.pipeline.scan.settings import scan_settings
 Json = dict[str, Any]
 
 # Someone is usually waiting at a terminal, so a retry comes in seconds.
-scan = Pipeline("scan", payload=ScanPayload, backoff=2)
-batch = Pipeline("scan.fingerprint", backoff=2)
+scan = Pipeline("scan", payload=ScanPayload, backoff=2, keep_results=False)
+batch = Pipeline("scan.fingerprint", backoff=2, keep_results=False)
 
 
 @scan.phase(timeout=3600)

@@ -105,8 +105,11 @@ def own_reviews(github: GitHub, pull: Pull, login: str | None) -> list[_Posted]:
                 github.write("DELETE", f"pulls/{pull.number}/reviews/{review['id']}")
         elif mark := _MARK.match(body):
             held = _SUMMARY.match(body, mark.end())
-            about = (mark[3].split(","), review["html_url"], held and (held[1], held[2]))
-            found.append(_Posted(review["id"], mark[0], mark[1], *about))
+            # An older version also marked the findings in its body, which a new summary must spell out again.
+            ids = [each for each in mark[3].split(",") if held or f"{each}</sub>" not in body]
+            kept = f"{body[: mark.start(3)]}{','.join(ids)} -->"
+            about = (ids, review["html_url"], held and (held[1], held[2]))
+            found.append(_Posted(review["id"], kept, mark[1], *about))
     return found
 
 
@@ -130,7 +133,8 @@ def _post(
 ) -> str | None:
     """The summary's address, or None if it says all this already."""
     path = f"pulls/{pull.number}/reviews"
-    holder = next((each for each in earlier if each.summary), None)
+    # A review from an older version has no summary mark. The latest of those becomes the summary.
+    holder = next((each for each in earlier if each.summary), earlier[-1] if earlier else None)
     if any(each.summary and each.summary[1] == result for each in earlier):
         return None
 

@@ -63,6 +63,7 @@ def test_three_sources_make_one_review_pinned_to_the_head(opened):
     assert not re.search(r"@\w", json.dumps([posted, pull.check_runs], ensure_ascii=False))
     assert (conclusions(pull), pull.labels, pull.reactions) == (["neutral"], {"needs work"}, [])
     assert job.result["posted"] == {"url": posted["html_url"], "skipped": None}
+    assert not any(each.results for each in [job, *job.children])
 
 
 def test_a_push_repeats_no_comment_and_the_decorations_follow_the_head(opened):
@@ -133,6 +134,20 @@ def test_a_rerun_posts_nothing_and_somebody_elses_mark_counts_for_nothing(opened
     pull.reviews[0]["user"] = PERSON
     finished(again.rerun().id)
     assert [inline(each) for each in pull.reviews] == [[("a.txt", 1)]] * 2
+
+
+def test_a_review_from_before_the_summary_mark_becomes_the_summary(opened):
+    pull = opened(BUGS)
+    pull.refused_lines = {("a.txt", 3)}
+    job = review(pull)
+    [posted] = pull.reviews
+    ids = ",".join(each["id"] for each in job.result["findings"])
+    posted["body"] = re.sub(r"findings=.*\s*<!-- brakeline summary.*", f"findings={ids} -->", posted["body"])
+    finished(job.rerun().id)
+    [only] = pull.reviews
+    assert "<!-- brakeline summary" in only["body"]
+    assert re.findall("### `(.*)`", only["body"]) == ["a.txt:3"]
+    assert only["body"].partition("-->")[0].count(",") == 1
 
 
 def test_a_partial_review_gets_no_thumbs_up(opened, model):

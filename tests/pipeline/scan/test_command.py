@@ -46,6 +46,7 @@ def test_with_no_arguments_it_scans_this_folder_and_prints_only_the_report(site,
     assert [(each.phase, each.outcome) for each in job.receipts] == [
         (phase, "ok") for phase in ("inventory", "fingerprint", "match", "report")
     ]
+    assert job.results == {}
 
 
 def test_a_terminal_shows_a_progress_bar(site, repo):

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from identify.identify import tags_from_filename
 
-from brakeline.pipeline.scan.languages import LANGUAGES
+from brakeline.pipeline.scan.languages import BY_SUFFIX
 from tests.pipeline.review.github_stand_in import TOKEN
 from tests.pipeline.scan.samples import FETCH, TOTALS
 
@@ -61,11 +60,9 @@ def test_the_hook_refuses_a_staged_copy_and_nothing_else(git_repos, tmp_path):
 def test_the_hook_runs_for_each_language_and_not_for_prose():
     [hook] = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
 
-    def runs(name):
-        return not tags_from_filename(name).isdisjoint(hook["types_or"])
-
-    assert [each.name for each in LANGUAGES if not runs(f"a{each.suffixes.split()[0]}")] == []
-    assert not runs("README.md")
+    code = [f"src/a{suffix}" for suffix in BY_SUFFIX] + ["bin/deploy", "A.PY"]
+    others = ["README.md", "LICENSE", ".gitignore", "docs/Makefile", "a.json"]
+    assert [name for name in code + others if re.search(hook["files"], name)] == code
 
 
 def test_github_actions_posts_a_review_and_gates_on_a_new_copy(github, tmp_path):

@@ -17,6 +17,7 @@ REPORTS: dict[str, Callable[[str, str], str]] = {}
 _MEDIA = {
     "json": "application/json",
     "sarif": "application/sarif+json",
+    "codequality": "application/json",
     "html": "text/html",
     "markdown": "text/markdown",
     "text": "text/plain",
@@ -30,8 +31,10 @@ _REPORT_POLICY = "sandbox allow-scripts; frame-ancestors 'none'"
     response_class=Text,
     responses={200: {"content": {media: {} for media in _MEDIA.values()}}},
 )
-def get_report(job_id: str, format: Literal["json", "sarif", "html", "markdown", "text"] = "json") -> Text:
-    """The report of a finished scan or review. Only a scan has `html`."""
+def get_report(
+    job_id: str, format: Literal["json", "sarif", "codequality", "html", "markdown", "text"] = "json"
+) -> Text:
+    """The report of a finished scan or review. Only a scan has `html` and `codequality`."""
     with conflicts():
         report = _report(job_id, format)
     return Text(report, headers={"content-security-policy": _REPORT_POLICY}, media_type=_MEDIA[format])

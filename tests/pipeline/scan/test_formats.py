@@ -3,12 +3,14 @@ import os
 import re
 import subprocess
 from html.parser import HTMLParser
+from typing import get_args, get_type_hints
 from urllib.parse import unquote
 
 import pytest
 from markdown_it import MarkdownIt
 
 from brakeline import InvalidInput
+from brakeline.pipeline.repos import routes
 from brakeline.pipeline.scan.formats import FORMATS, render
 from brakeline.testing import GitRepo
 from tests.pipeline.scan.samples import BY_LANGUAGE, FETCH, TOTALS, scan
@@ -170,3 +172,7 @@ def test_every_format_says_what_was_not_scanned(module_site, git_repos, format):
 def test_an_unknown_format_is_refused_with_the_valid_ones(report):
     with pytest.raises(InvalidInput, match="text, json, html, markdown, sarif"):
         render(report, "pdf")
+
+
+def test_the_http_api_offers_every_format():
+    assert set(get_args(get_type_hints(routes.get_report)["format"])) == set(routes._MEDIA) == set(FORMATS)

@@ -9,6 +9,7 @@ from brakeline.ledger.alerts import Alert
 from brakeline.ledger.database import transaction
 from brakeline.pipeline.repos.reports.wording import Json, counted
 from brakeline.pipeline.scan.formats import wording
+from brakeline.pipeline.scan.languages import BY_NAME
 from brakeline.pipeline.scan.ledger import scan_history
 from brakeline.pipeline.scan.settings import scan_settings
 
@@ -45,9 +46,11 @@ def note(job_id: str, payload: Json, report: Json, registered: Collection[str]) 
     read, scope = _read(report), scope_of(payload, report)
     notable = [group for group in report["groups"] if group["impact"] >= scan_settings().alert_impact]
     with transaction() as tx:
-        known = scan_history.swap_marks(tx, scope, {mark for group in notable for mark in _marks(group)})
+        # After an upgrade that reads more languages, their old copies are not news: that scan only seeds.
+        languages = _hashed(sorted(BY_NAME))
+        known = scan_history.swap_marks(tx, scope, {languages}.union(*map(_marks, notable))) or set()
         leading = [group for group in notable if not wording.set_apart(report, group)]
-        if known is not None and (new := [group for group in leading if not _marks(group) & known]):
+        if languages in known and (new := [group for group in leading if not _marks(group) & known]):
             alerts.record(tx, [_alert(job_id, f"{', '.join(read):.200}", report, new)])
 
 

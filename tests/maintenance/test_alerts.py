@@ -14,6 +14,7 @@ from brakeline.ledger.creation import NewJob, create_derived
 from brakeline.ledger.database import reading, transaction
 from brakeline.ledger.tables import alerts as table
 from brakeline.maintenance import alert_delivery, alerter
+from brakeline.pipeline.scan.tables import known_copies
 from brakeline.pipeline.verify.ledger import items
 from brakeline.pipeline.verify.ledger.strikes import Board
 from brakeline.pipeline.verify.sweep import one_round as sweep_round
@@ -225,5 +226,8 @@ def test_only_new_high_impact_duplication_is_told(site, inbox, git_repo):
 
     assert scan(dict.fromkeys(("a.py", "b.py", "c.py"), TOTALS) | {"f.py": FETCH}) == {}  # the baseline
     assert scan({"a.py": None, "moved.py": TOTALS, "g.py": FETCH}) == {}  # moved, and too small
+    with transaction() as tx:  # as a version that read none of these files left it
+        tx.execute(sa.update(known_copies).values(marks=[]))
+    assert scan({"README": "upgraded"}) == {}
     ((title, body),) = scan({"h.py": FETCH, "b.py": TOTALS.replace("rate", "factor")}).items()
     assert (title, "f.py:1-" in body) == ("New duplication in shop: 1 high-impact group", True)

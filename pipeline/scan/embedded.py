@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ _SCRIPT = re.compile(
 )
 _FRONT_MATTER = re.compile(r"\s*---(.*?\n)---", re.DOTALL)
 _SOURCE_KEY = re.compile(r'"source"\s*:\s*(?=(\[\s*)?)')
+_CELL_SEAM = "\npass\n"
 _MAGIC = re.compile(r"^([ \t]*)(?:\w+ *= *)?(?:%%?[A-Za-z]|![^=]|\?).*", re.MULTILINE)
 _OTHER_LANGUAGE = re.compile(r"\s*%%(?!time|capture|prun)")
 
@@ -35,10 +37,20 @@ class Code(NamedTuple):
 
 def code_in(text: str, language: Language) -> Code:
     if language.name == "notebook":
-        return _joined(_cells(text), "\npass\n")
+        return _joined(_cells(text), _CELL_SEAM)
     if language.name in ("vue", "svelte", "astro"):
         return _joined(_scripts(text, language), ";0;")._replace(cells=())
     return Code(text, _height(text))
+
+
+def place_in_notebook(text: str, line: int) -> tuple[int, int]:
+    """The number of the cell that has this line of the code, and the line of the file that it is saved on."""
+    cells = list(_cells(text))
+    starts = _joined(iter(cells), _CELL_SEAM).cells
+    at = max(0, bisect_right(starts, line) - 1)
+    first = cells[at][0]
+    on_one_line = _SOURCE_KEY.search(text.split("\n")[first - 1])
+    return at + 1, first if on_one_line else first + max(0, line - starts[at])
 
 
 def _height(text: str) -> int:

@@ -99,6 +99,7 @@ def _repos(plan: Plan, corpus: Corpus, duplicated: Sequence[int]) -> list[Json]:
             "merge_base": each.baseline,
             "prefix": shown(each.prefix),
             "reconfigured": each.reconfigured,
+            "baseline_error": each.baseline_error and shown(each.baseline_error),
             "error": each.error and shown(each.error),
         }
         | _totals_of(corpus, duplicated, files[repo])

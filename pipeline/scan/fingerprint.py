@@ -16,7 +16,7 @@ from brakeline.pipeline.scan.arrays import Hashes, RangeHasher, mix, offsets, ra
 from brakeline.pipeline.scan.languages import BY_NAME, Language
 from brakeline.pipeline.scan.tokens import BARRIER, END, Tokens, flatten, tokenize
 
-FORMAT = 7
+FORMAT = 8
 """Raise it with any change to what a fingerprint holds, or cached ones will be read as if they were new."""
 
 SKETCH = 24

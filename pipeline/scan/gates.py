@@ -24,7 +24,7 @@ def gates(plan: Plan, summary: Json, unread: Sequence[Json]) -> list[Json]:
     # A gate that passed on part of the code, or on none, would vouch for the rest.
     if checked and (missed := sum(each.error is not None for each in plan.sources)):
         checked.append(_gate("complete", False, f"repositories not read: {missed}"))
-    elif checked and not summary["files"]:
+    elif checked and not summary["files"] and not plan.staged:  # a first commit may hold only tests
         checked.append(_gate("complete", False, "no source file was read; check the path and the excludes"))
     return checked
 

@@ -5,7 +5,6 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate, groupby
 from pathlib import Path
@@ -104,7 +103,9 @@ class Inventory:
     _seen: dict[tuple[int, int], str] = field(default_factory=dict)
 
     def add_commit(self, repo: int, store: Store, commit: str, rules: Rules) -> None:
-        entries = sorted(store.tree(commit))
+        self.add_entries(repo, store, sorted(store.tree(commit)), rules)
+
+    def add_entries(self, repo: int, store: Store, entries: Sequence[Entry], rules: Rules) -> None:
         heads = _heads(store, entries)
         for path, kind, blob, size in entries:
             if kind == "submodule":
@@ -124,15 +125,17 @@ class Inventory:
         for path in paths:
             try:
                 facts = os.lstat(f"{folder}/{path}")
+                head = _head(folder, path, facts)
             except (FileNotFoundError, NotADirectoryError):
                 continue  # deleted, and not yet committed
             except OSError as error:
-                self.skipped.append((repo, path, f"unreadable: {error.strerror}"))
+                self.skipped.append((repo, path, rules.why_left_out(path) or f"unreadable: {error.strerror}"))
                 continue
             if stat.S_ISDIR(facts.st_mode):
                 readable = os.access(folder / path, os.R_OK | os.X_OK)
-                self.skipped.append((repo, path, "another repository" if readable else "unreadable"))
-            elif language := self._language(repo, path, _head(folder, path, facts), rules):
+                why = "another repository" if readable else rules.why_left_out(f"{path}/") or "unreadable"
+                self.skipped.append((repo, path, why))
+            elif language := self._language(repo, path, head, rules):
                 if reason := self._why_not_read(path, facts):
                     self.skipped.append((repo, path, reason))
                 elif self._fits(repo, path, facts.st_size, len(wanted)):
@@ -188,9 +191,11 @@ class TooLarge(Refuse):
 
 def _heads(store: Store, entries: Sequence[Entry]) -> dict[str, bytes]:
     """The start of each file whose name does not give its language."""
-    wanted = [each for each in entries if each.kind == "file" and 0 < each.size <= limits.FILE_BYTES]
-    wanted = [each for each in wanted if needs_head(each.path)]
-    heads = {}
+    wanted = [each for each in entries if each.kind == "file" and each.size and needs_head(each.path)]
+    heads = {
+        each.path: store.start(each.blob, HEAD_BYTES) for each in wanted if each.size > limits.FILE_BYTES
+    }
+    wanted = [each for each in wanted if each.path not in heads]
     sizes = accumulate(each.size for each in wanted)
     for _, batch in groupby(zip(wanted, sizes, strict=True), lambda pair: pair[1] // (32 * limits.MIB)):
         some = [each for each, _ in batch]
@@ -200,10 +205,7 @@ def _heads(store: Store, entries: Sequence[Entry]) -> dict[str, bytes]:
 
 
 def _head(folder: Path, path: str, facts: os.stat_result) -> bytes:
-    with suppress(OSError):
-        if needs_head(path) and stat.S_ISREG(facts.st_mode) and facts.st_size <= limits.FILE_BYTES:
-            return read_file(folder, path, HEAD_BYTES)
-    return b""
+    return read_file(folder, path, HEAD_BYTES) if needs_head(path) and stat.S_ISREG(facts.st_mode) else b""
 
 
 def read_file(folder: Path, path: str, most: int | None = None) -> bytes:

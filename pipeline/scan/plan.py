@@ -3,14 +3,16 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from brakeline.errors import InvalidInput, Refuse
+from brakeline.pipeline.repos import default_branch
 from brakeline.pipeline.repos.git.command import GitFailed
-from brakeline.pipeline.repos.git.store import layout
+from brakeline.pipeline.repos.git.store import Store, layout
 from brakeline.pipeline.repos.ledger import repositories
 from brakeline.pipeline.repos.repository import Repository
 from brakeline.pipeline.scan import limits, packing, revisions
@@ -52,6 +54,8 @@ class Source:
     """What a work tree had checked out."""
     excludes: Sequence[str] = ()
     """Those of its registration and its brakeline.toml."""
+    baseline_error: str | None = None
+    """What is wrong with the baseline's `brakeline.toml`, in whose place the defaults are in force."""
 
 
 @dataclass
@@ -165,12 +169,20 @@ class _Planner:
         asked = (
             payload.model_copy(update={"baseline": payload.baseline or "HEAD"}) if payload.staged else payload
         )
-        ref = (self._options or asked.over(own.options)).baseline
-        history, base = repository.open(ref) if ref else None, None
+        named = own.options.baseline
+        if kind != "folder" and not (self._options or asked.baseline):
+            named = _default_branchs_baseline(repository, store or repository.open(), prefix, commit) or named
+        ref = self._options.baseline if self._options else asked.baseline or named
+        history, base, invalid = repository.open(ref) if ref else None, None, None
+        merging = revisions.merge_heads(place) if payload.staged else []
         # Before the first commit there is no HEAD, and all that is staged is new.
         if ref and history and not (payload.staged and ref == "HEAD" and history.find(ref) is None):
-            base = revisions.merge_base(history, ref, None if payload.staged else commit)
-            in_force = _with_gates_of(own, configured(place, prefix, base, f"{history.label} at {base[:12]}"))
+            base = revisions.merge_base(history, ref, None if payload.staged else commit, *merging)
+            try:
+                at_base = configured(place, prefix, base, f"{history.label} at {base[:12]}")
+            except InvalidInput as error:  # refusing would refuse the change that repairs it
+                at_base, invalid = Configured(Options()), str(error)
+            in_force = _with_gates_of(own, at_base, named)
         options = self._options or asked.over(in_force.options)
         if options.fail_on_new and not options.baseline:
             raise InvalidInput("--fail-on-new needs a ref to compare with: add --baseline REF")
@@ -183,19 +195,41 @@ class _Planner:
         )
         if history and base:
             self._base.add_commit(number, history, base, rules)
+            if prefix:  # code that was moved into the folder is not new
+                gone = revisions.gone_from_outside(history, prefix, base, commit)
+                self._base.add_entries(number, history, gone, rules)
         if store and commit:
             self._head.add_commit(number, store, commit, rules)
         else:
             self._head.add_folder(number, place, rules)
+        if history and merging and ref == "HEAD":
+            self._add_merged(history, merging, rules)
         self._options = options
         changed = in_force.options.model_dump() != own.options.model_dump()
         head = repository.open().find("HEAD") if kind == "work tree" and not store else None
         excludes = (*registered, *in_force.options.exclude)
         self.sources.append(
             Source(
-                repository, commit, base, prefix=prefix, reconfigured=changed, head=head, excludes=excludes
+                repository,
+                commit,
+                base,
+                prefix=prefix,
+                reconfigured=changed,
+                head=head,
+                excludes=excludes,
+                baseline_error=invalid,
             )
         )
+
+    def _add_merged(self, store: Store, commits: Sequence[str], rules: Rules) -> None:
+        """Make the baseline all the parents' files. Of a file that is staged as one has it, only that one."""
+        known = set(self._base.files)
+        for commit in commits:
+            parent = Inventory()
+            parent.add_commit(0, store, commit, rules)
+            known.update(parent.files)
+        taken = {file.path: file for file in self._head.files if file in known}
+        self._base.files = sorted(file for file in known if taken.get(file.path, file) == file)
 
     def plan(self) -> Plan:
         head, options = self._head, self._options or Options()
@@ -222,10 +256,22 @@ class _Planner:
         )
 
 
-def _with_gates_of(change: Configured, base: Configured) -> Configured:
+def _default_branchs_baseline(
+    repository: Repository, store: Store, prefix: str, commit: str | None
+) -> str | None:
+    """The baseline that the default branch's file names, if `commit` can be compared with it."""
+    with suppress(Refuse, InvalidInput):
+        trusted = configured(store.folder, prefix, default_branch.head(repository, store), store.label)
+        if ref := trusted.options.baseline:
+            revisions.merge_base(store, ref, commit)
+            return ref
+    return None
+
+
+def _with_gates_of(change: Configured, base: Configured, baseline: str | None) -> Configured:
     """The baseline's options, so that a change cannot loosen its own gate. It may bring a new one."""
     brought = {name: getattr(change.options, name) for name in GATES if getattr(base.options, name) is None}
-    brought["baseline"] = change.options.baseline
+    brought["baseline"] = baseline
     return base._replace(options=base.options.model_copy(update=brought))
 
 

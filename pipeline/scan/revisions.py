@@ -1,11 +1,12 @@
 """What a scan asks of git beyond one commit's files: the index, the merge base, and the way to the root."""
 
 import os
+import posixpath
 from pathlib import Path
 
 from brakeline.errors import InvalidInput, Refuse
 from brakeline.pipeline.repos.git.command import ask, attempt, complaint, git
-from brakeline.pipeline.repos.git.store import Store, checkout_around, layout
+from brakeline.pipeline.repos.git.store import Entry, Store, checkout_around, layout
 
 
 def staged_tree(folder: Path) -> str:
@@ -23,14 +24,43 @@ def staged_tree(folder: Path) -> str:
     return written.stdout.decode().strip()
 
 
-def merge_base(store: Store, ref: str, commit: str | None) -> str:
-    """Where `commit`, or else HEAD, left `ref`."""
-    found, base = ask("merge-base", store.resolve(ref), commit or store.resolve(), cwd=store.folder)
+def merge_heads(folder: Path) -> list[str]:
+    """The commits that a merge in progress brings into HEAD."""
+    path = os.fsdecode(git("rev-parse", "--git-path", "MERGE_HEAD", cwd=folder).removesuffix(b"\n"))
+    try:
+        return (folder / path).read_text().split()
+    except FileNotFoundError:
+        return []
+
+
+def merge_base(store: Store, ref: str, commit: str | None, *merging: str) -> str:
+    """Where `commit`, or else HEAD, left `ref`, once `merging` are merged into it."""
+    found, base = ask("merge-base", store.resolve(ref), commit or store.resolve(), *merging, cwd=store.folder)
     if not found:
         shallow = git("rev-parse", "--is-shallow-repository", cwd=store.folder).strip() == b"true"
         advice = "; this clone is shallow, so run `git fetch --unshallow`" if shallow else ""
         raise Refuse(f"{ref} has no commit in common with what is scanned in {store.label}{advice}")
     return base.decode().strip()
+
+
+def gone_from_outside(store: Store, prefix: str, base: str, commit: str | None) -> list[Entry]:
+    """The files of `base` outside the scanned folder that `commit`, or else the index, no longer has."""
+    compare = ("diff-tree", "-r", base, commit) if commit else ("diff-index", "--cached", base)
+    listed = git(*compare, "-z", "--diff-filter=D", "--", ":(top)", ":(exclude).", cwd=store.folder).split(
+        b"\0"
+    )
+    blobs = {
+        posixpath.relpath(f"/{os.fsdecode(path)}", f"/{prefix}"): facts.split()[2]
+        for facts, path in zip(listed[:-1:2], listed[1::2], strict=True)
+        if facts.startswith(b":100")  # a regular file
+    }
+    asked = b"".join(blob + b"\n" for blob in blobs.values())
+    sizes = git("cat-file", "--batch-check=%(objectsize)", cwd=store.folder, stdin=asked).splitlines()
+    return [
+        Entry(path, "file", blob.decode(), int(size))
+        for (path, blob), size in zip(blobs.items(), sizes, strict=True)
+        if size.isdigit()
+    ]
 
 
 def prefix_of(folder: Path) -> str:

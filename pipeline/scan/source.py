@@ -8,7 +8,7 @@ import webencodings
 _HEAD_LINES = 40
 _GENERATED = re.compile(
     r"^\W*(?:@generated\b|<auto-?generated"
-    r"|(?:th(?:is|e) (?:file|code|module|class) (?:is|was|has been) |code |file )?"
+    r"|(?:this (?:file|code|module|class) (?:is|was|has been) |code |file )?"
     r"(?:auto(?:matically|-)? ?generated|generated (?:automatically|by|from|with|code))\b"
     r"|.*\bgenerated\b.*\bdo not (?:edit|modify)|do not (?:edit|modify)\b.*\bgenerated\b)",
     re.IGNORECASE,

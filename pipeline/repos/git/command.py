@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 from collections.abc import Mapping
+from multiprocessing.connection import wait
 from pathlib import Path
 
 import psutil
@@ -89,8 +90,12 @@ def attempt(
     stdin: bytes = b"",
     env: Mapping[str, str] | None = None,
     timeout: float = LOCAL_SECONDS,
+    most: int | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
-    """Run git, however it exits. Prefer `git` or `ask`, which never take a failure for an answer."""
+    """Run git, however it exits. Prefer `git` or `ask`, which never take a failure for an answer.
+
+    With `most`, git is stopped once it has written that many bytes.
+    """
     # Under `safe.bareRepository=explicit` git does not find a mirror by itself. Any other stays unfound.
     ours = cwd.parent.name == MIRRORS and cwd.parent == settings().home / MIRRORS
     command = ["git", "-C", str(cwd), *["--git-dir=."] * ours, *_NO_PROGRAMS, *args]
@@ -103,7 +108,12 @@ def attempt(
         raise Refuse("the `git` command is not installed on this worker") from None
     with process:
         try:
-            output, errors = process.communicate(stdin, timeout)
+            if most is None or process.stdout is None:
+                output, errors = process.communicate(stdin, timeout)
+            elif wait([process.stdout.fileno()], timeout):
+                output, errors = process.stdout.read(most), b""
+            else:
+                raise subprocess.TimeoutExpired(command, timeout)
         except subprocess.TimeoutExpired:
             raise GitFailed(f"git {args[0]} did not finish within {timeout:g} s") from None
         finally:

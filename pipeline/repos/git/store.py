@@ -67,6 +67,10 @@ class Store:
             at = start + int(size) + 1
         return contents
 
+    def start(self, blob: str, size: int) -> bytes:
+        """The first bytes of a file that may be too large to hold."""
+        return attempt("cat-file", "blob", blob, cwd=self.folder, most=size).stdout
+
     def checkout(self, commit: str, destination: Path) -> None:
         """Make `destination` a repository of its own at `commit`, sharing no file with this one."""
         source = git("rev-parse", "--absolute-git-dir", cwd=self.folder).removesuffix(b"\n")

@@ -16,6 +16,7 @@ def render(report: Json) -> str:
 
 def _issues(report: Json, group: Json) -> Iterator[Json]:
     members = [wording.from_root(report, member) for member in group["members"]]
+    advice = wording.advice(group, wording.prefix_of(report, group["members"][0]))
     risky = group["suggestion"]["risk"] == "high"
     seen: Counter[str] = Counter()
     for number, member in enumerate(members):
@@ -27,7 +28,7 @@ def _issues(report: Json, group: Json) -> Iterator[Json]:
             "type": "issue",
             "categories": ["Duplication"],
             "check_name": f"duplicate-{group['kind']}",
-            "description": printable(f"{wording.title(group)}, also at {other}. {wording.advice(group)}"),
+            "description": printable(f"{wording.title(group)}, also at {other}. {advice}"),
             "fingerprint": hashlib.sha256(repr((group["id"], file, seen[file])).encode()).hexdigest()[:32],
             "severity": "info" if wording.set_apart(report, group) else "major" if risky else "minor",
             "location": {

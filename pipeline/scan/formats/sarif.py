@@ -26,7 +26,7 @@ def _result(report: Json, group: Json, bases: dict[str, str]) -> Json:
     members = [wording.from_root(report, member) for member in group["members"]]
     first, *others = sorted(members, key=lambda member: not member.get("new"))
     sentences = [f"{wording.title(group)}, also at {wording.place(report, others[0])}."]
-    sentences += [wording.advice(group), wording.risk(group)]
+    sentences += [wording.advice(group, wording.prefix_of(report, first)), wording.risk(group)]
     sentences += [
         f"Differs in {each['kind']}: {each['first_text'] or 'nothing'} / {each['text'] or 'nothing'}."
         for each in group["differences"][:3]

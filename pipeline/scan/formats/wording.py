@@ -24,10 +24,13 @@ def set_apart(report: Json, group: Json) -> bool:
     return bool(group.get("test")) and report["options"].get("tests") == "apart"
 
 
+def prefix_of(report: Json, member: Json) -> str:
+    return str(next(repo.get("prefix", "") for repo in report["repos"] if repo["name"] == member["repo"]))
+
+
 def from_root(report: Json, member: Json) -> Json:
     """With its path from the repository's root, though a folder in it was scanned."""
-    prefix = next(repo.get("prefix", "") for repo in report["repos"] if repo["name"] == member["repo"])
-    return member | {"path": prefix + member["path"]}
+    return member | {"path": prefix_of(report, member) + member["path"]}
 
 
 def title(group: Json) -> str:
@@ -51,9 +54,14 @@ def lexer(group: Json) -> str:
     return BY_NAME[group["language"]].lexer or str(group["language"])
 
 
-def advice(group: Json) -> str:
+def advice(group: Json, prefix: str = "") -> str:
+    """`prefix` goes before the path that it names."""
     suggestion = group["suggestion"]
-    return f"{suggestion['text']} Saves about {counted(suggestion['lines_saved'], 'line')}."
+    text, path = suggestion["text"], suggestion["place"]
+    if prefix and suggestion["kind"] != "shared_package":
+        old, new = ("at the root", prefix) if path == "./" else (f"in {path}", prefix + path)
+        text = text.replace(f" {old} ", f" in {new} ", 1)
+    return f"{text} Saves about {counted(suggestion['lines_saved'], 'line')}."
 
 
 def remarks(report: Json, group: Json) -> list[str]:
@@ -85,19 +93,24 @@ def caveats(report: Json) -> list[str]:
     notes += [
         f"[scan] in {repo['name']} is read from the merge base, so its changes since then do not apply."
         for repo in report["repos"]
-        if repo.get("reconfigured")
+        if repo.get("reconfigured") and not repo.get("baseline_error")
     ]
-    if summary["skipped"]:
-        reasons = Counter(skip["reason"].split(" as ")[0] for skip in report["skipped"] if skip["path"])
-        if unlisted := summary["skipped"] - reasons.total():
-            reasons["not listed"] = unlisted
-        listed = ", ".join(f"{reason} ({count:,})" for reason, count in reasons.most_common())
-        notes.append(f"Skipped {counted(summary['skipped'], 'file')}: {listed}.")
+    notes += [
+        f"The merge base's settings are invalid, so the defaults and this change's gates apply: {error}"
+        for repo in report["repos"]
+        if (error := repo.get("baseline_error"))
+    ]
     if unread := summary["unread_languages"]:
         listed = ", ".join(f"{language} ({count:,})" for language, count in unread.items())
         notes.append(f"{counted(sum(unread.values()), 'file')} in languages that are not read: {listed}.")
     if len(report["groups"]) < summary["groups"]:
         notes.append(f"The report lists only the {len(report['groups']):,} largest groups.")
+    if summary["skipped"]:  # last, since the text format lists the files under it
+        reasons = Counter(skip["reason"].split(" as ")[0] for skip in report["skipped"] if skip["path"])
+        if unlisted := summary["skipped"] - reasons.total():
+            reasons["not listed"] = unlisted
+        listed = ", ".join(f"{reason} ({count:,})" for reason, count in reasons.most_common())
+        notes.append(f"Skipped {counted(summary['skipped'], 'file')}: {listed}.")
     return notes
 
 

@@ -47,6 +47,49 @@ def test_a_change_cannot_loosen_its_own_gate(git_repo, loosened):
     assert "is read from the merge base" in render(report, "text")
 
 
+@pytest.mark.parametrize("section", ['baseline = "HEAD"', ""])
+@pytest.mark.parametrize("by_url", [False, True])
+def test_a_branch_cannot_choose_its_own_baseline(git_repo, section, by_url):
+    git_repo.commit({"a.py": TOTALS, "brakeline.toml": '[scan]\nbaseline = "main"\nfail_on_new = true\n'})
+    git_repo.git("checkout", "-b", "topic")
+    git_repo.commit({"b.py": TOTALS, "brakeline.toml": f"[scan]\n{section}\n"})
+    if by_url:
+        git_repo.git("checkout", "main")
+    assert failed(scan(git_repo.url, ref="topic") if by_url else scan(git_repo.path)) == ["fail_on_new"]
+
+
+def test_a_branch_with_a_history_of_its_own_is_scanned_without_mains_baseline(git_repo):
+    git_repo.commit({"a.py": TOTALS, "brakeline.toml": '[scan]\nbaseline = "main"\n'})
+    git_repo.git("checkout", "--orphan", "pages")
+    git_repo.commit({"brakeline.toml": None})
+    assert scan(git_repo.path)["options"]["baseline"] is None
+
+
+@pytest.mark.parametrize("options", [{"staged": True}, {"baseline": "main"}])
+def test_a_change_that_repairs_the_settings_gets_the_defaults_and_its_own_gates(git_repo, options):
+    git_repo.commit({"a.py": TOTALS, "brakeline.toml": "[scan"})
+    git_repo.write({"b.py": TOTALS, "brakeline.toml": '[scan]\nfail_on_new = true\nexclude = ["b.py"]\n'})
+    git_repo.git("add", ".")
+    report = scan(git_repo.path, **options)
+    assert failed(report) == ["fail_on_new"]
+    assert "the defaults and this change's gates apply: brakeline.toml in" in render(report, "text")
+
+
+@pytest.mark.parametrize("baseline", [None, "main"])
+def test_during_a_merge_only_a_copy_that_neither_side_has_is_new(git_repo, baseline):
+    git_repo.commit({"a.py": TOTALS, "f.py": FETCH})
+    git_repo.git("branch", "topic")
+    git_repo.commit({"b.py": TOTALS, "f.py": "A = 1\n" + FETCH})
+    git_repo.git("checkout", "topic")
+    git_repo.commit({"README": "hello"})
+    git_repo.git("merge", "--no-commit", "main")
+    options = {"staged": True, "fail_on_new": True, "baseline": baseline}
+    assert failed(scan(git_repo.path, **options)) == []
+    git_repo.write({"g.py": FETCH})
+    git_repo.git("add", ".")
+    assert failed(scan(git_repo.path, **options)) == ["fail_on_new"]
+
+
 def test_a_change_can_bring_a_gate(git_repo):
     git_repo.commit({"a.py": TOTALS})
     git_repo.write({"b.py": TOTALS, "brakeline.toml": '[scan]\nbaseline = "main"\nfail_on_new = true\n'})
@@ -57,6 +100,24 @@ def test_a_gate_that_read_no_file_does_not_pass(git_repo):
     git_repo.write({"solver.f90": "end\n", "a.py": TOTALS})
     assert failed(scan(git_repo.path, exclude=["*.py"], fail_over=0)) == ["complete"]
     assert failed(scan(git_repo.path, exclude=["*.py"])) == []
+
+
+def test_a_commit_of_tests_alone_passes_and_they_are_listed_as_skipped(git_repo):
+    git_repo.write({"tests/test_a.py": TOTALS, "a.lua": ""})
+    git_repo.git("add", ".")
+    report = scan(git_repo.path, staged=True, fail_on_new=True, tests="skip")
+    assert failed(report) == []
+    assert "test code (1).\n   tests/test_a.py: test code" in render(report, "text")
+
+
+@pytest.mark.parametrize("options", [{"baseline": "main"}, {"staged": True}])
+def test_code_moved_into_the_scanned_folder_is_not_new_and_code_copied_there_is(git_repo, options):
+    git_repo.commit({"pkg/a.py": TOTALS, "pkg/b.py": TOTALS, "f.py": FETCH, "g.py": FETCH})
+    git_repo.git("mv", "pkg", "lib")
+    assert failed(scan(git_repo.path / "lib", fail_on_new=True, exclude=["old/"], **options)) == []
+    git_repo.write({"lib/f.py": FETCH, "lib/g.py": FETCH})
+    git_repo.git("add", ".")
+    assert scan(git_repo.path / "lib", **options)["summary"]["new_groups"] == 1
 
 
 def test_fail_on_unread_counts_all_that_nobody_chose_to_leave_out(git_repo, monkeypatch):
@@ -78,8 +139,10 @@ def test_a_subfolder_takes_the_roots_settings_and_its_paths_lead_from_the_root(g
     assert skips(report) == {"old.py": "excluded"}
     [result] = json.loads(render(report, "sarif"))["runs"][0]["results"]
     assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "apps/svc/a.py"
+    assert "a module in apps/svc/ and" in result["message"]["text"]
     issues = json.loads(render(report, "codequality"))
     assert [issue["location"]["path"] for issue in issues] == ["apps/svc/a.py", "apps/svc/b.py"]
+    assert "a module in apps/svc/ and" in issues[0]["description"]
 
 
 def test_code_quality_has_an_issue_for_each_copy_that_outlives_a_shifted_line(git_repo):

@@ -242,3 +242,28 @@ def test_a_report_that_cannot_list_everything_still_counts_it(git_repo, monkeypa
 
 def test_the_largest_report_fits_in_a_result():
     assert limits.GROUP_BYTES + limits.EXCERPT_BYTES + limits.SKIP_BYTES + 2 * limits.MIB <= RESULT_BYTES
+
+
+def test_a_script_with_no_suffix_that_is_too_large_is_unread(offer, monkeypatch):
+    monkeypatch.setattr(limits, "FILE_BYTES", 1000)
+    location, options = offer({"install": "#!/bin/sh\n" + "true\n" * 100_000, "data": "0\n" * 1000})
+    assert [each["path"] for each in scan(location, **options)["unread"]] == ["install"]
+
+
+def test_what_cannot_be_opened_is_unread_unless_it_is_excluded(tmp_path, monkeypatch):
+    def guarded(call):
+        def refuse(path, *args, **kwargs):
+            if str(path).endswith(("/deploy", "/private")):
+                raise PermissionError(13, "Permission denied")
+            return call(path, *args, **kwargs)
+
+        return refuse
+
+    (tmp_path / "private").mkdir()
+    (tmp_path / "deploy").write_text("#!/bin/sh\n")
+    # File modes would not stop root.
+    monkeypatch.setattr(os, "open", guarded(os.open))
+    monkeypatch.setattr(os, "scandir", guarded(os.scandir))
+    monkeypatch.setattr(os, "access", lambda path, _: not str(path).endswith("/private"))
+    assert [path for _, path, _ in plan_for(tmp_path).missed] == ["deploy", "private"]
+    assert plan_for(tmp_path, exclude=["deploy", "private/"]).missed == []

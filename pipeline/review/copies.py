@@ -27,9 +27,10 @@ class _Place(NamedTuple):
     path: str
     first: int
     last: int
+    cell: int
 
     def __str__(self) -> str:
-        return f"{self.path}:{self.first}-{self.last}"
+        return f"{self.path}, cell {self.cell}" if self.cell else f"{self.path}:{self.first}-{self.last}"
 
 
 class Judge:
@@ -57,7 +58,8 @@ class Judge:
             here = self._place(head, span)
             diff = self._change.reviewed[here.path]
             line = min(diff.added.intersection(range(here.first, here.last + 1)))
-            body = f"Lines {here.first}-{here.last} are {_HOW[copies.kind]} {named}."
+            lines = f"{here.last - here.first + 1} lines" if here.cell else f"Lines {here.first}-{here.last}"
+            body = f"{lines} are {_HOW[copies.kind]} {named}."
             body += f"{self._differences(span, others[0])} Consider sharing one implementation."
             title = f"This repeats `{self._place(head, others[0])}`"
             severity, test = self._rating(head, copies)
@@ -100,7 +102,7 @@ class Judge:
     def _place(self, corpus: Corpus, span: Span) -> _Place:
         file = corpus.file(span)
         repo = f"{self._repos[file.repo]}:" if file.repo else ""
-        return _Place(repo + shown(file.path), *corpus.line_range(span))
+        return _Place(repo + shown(file.path), *corpus.line_range(span), corpus.cell(span))
 
     def _share_added(self, span: Span) -> float:
         file = self._head.file(span)

@@ -14,6 +14,7 @@ from brakeline.pipeline.review.change import Change
 from brakeline.pipeline.review.copies import Judge
 from brakeline.pipeline.review.findings import Outcome
 from brakeline.pipeline.review.neighbours import neighbours
+from brakeline.pipeline.review.notebooks import Notebooks
 from brakeline.pipeline.scan import cache
 from brakeline.pipeline.scan.baseline import new_places
 from brakeline.pipeline.scan.corpus import Corpus
@@ -70,7 +71,8 @@ def examine(change: Change, plan: Plan) -> Outcome:
     criteria = replace(Criteria(**wanted), across=False)
     departed = set(plan.baseline_files) - set(plan.files)
     everything, unreadable = cache.load(replace(plan, files=[*plan.files, *sorted(departed)]))
-    near = _places_near(change, everything, departed, criteria)
+    notebooks = Notebooks(change, plan)
+    near = _places_near(notebooks.change, everything, departed, criteria)
 
     def narrowed(files: list[File]) -> Corpus:
         return cache.load(
@@ -79,11 +81,12 @@ def examine(change: Change, plan: Plan) -> Outcome:
 
     head = narrowed(plan.files)
     base = narrowed([*plan.baseline_files, *(file for file in plan.files if file.repo)])
-    judge = Judge(change, [source.repository.name for source in plan.sources], head, base)
+    judge = Judge(notebooks.change, [source.repository.name for source in plan.sources], head, base)
     found = find_copies(head, criteria)
     new = new_places(head, found, base, criteria)
     findings = [finding for copies in found for finding in judge.introduced(copies, new)]
     findings += [finding for copies in find_copies(base, criteria) for finding in judge.left_behind(copies)]
+    findings = list(map(notebooks.placed, findings))
 
     outcome = Outcome(findings, ignored={shown(path): f"{why} in the scan" for _, path, why in plan.skipped})
     read = {file.path for file in everything.files if not file.repo and file not in departed}

@@ -153,6 +153,23 @@ def test_a_notebook_in_another_language_is_ignored_and_a_broken_one_is_unread(gi
     assert (list(result.ignored), list(result.unread)) == (["r.ipynb"], ["broken.ipynb"])
 
 
+@pytest.mark.parametrize("layout", ["a line each", "one string", "one line"])
+@pytest.mark.parametrize("rule", ["repeated-code", "one-copy-changed"])
+def test_a_finding_in_a_notebook_names_its_cell_and_quotes_its_code(git_repo, layout, rule):
+    def saved(*cells):
+        sources = cells if layout == "one string" else [cell.splitlines(True) for cell in cells]
+        listed = [{"cell_type": "code", "source": source} for source in sources]
+        return json.dumps({"cells": listed}, indent=None if layout == "one line" else 1)
+
+    edited = rule == "one-copy-changed"
+    before = {"a.py": TOTALS, "n.ipynb": saved(FETCH, TOTALS if edited else "x = 1")}
+    after = saved(FETCH, TOTALS.replace("> 100", ">= 100") if edited else TOTALS, "y = 2")
+    [finding] = outcome(branch(git_repo, before, {"n.ipynb": after})).findings
+    assert (finding.rule, finding.title.endswith("(in cell 2)")) == (rule, True)
+    assert (">= 100" if edited else "def totals") in finding.quote in TOTALS.replace("> 100", ">= 100")
+    assert finding.quote in after.split("\n")[finding.line - 1]
+
+
 INLINE = "#[cfg(test)]\nmod tests {\n" + BY_LANGUAGE[".rs"][1] + "}\n"
 
 

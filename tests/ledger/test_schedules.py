@@ -94,6 +94,14 @@ def test_the_last_slots_are_caught_up_on_one_at_a_time_and_the_rest_are_recorded
         api.run("report")
 
 
+def test_run_now_sent_twice_from_a_page_submits_one_job(ledger, report):
+    serve(report, overlap=True)
+    seen = str(api.list_schedules()[0]["last_job"])
+    job = api.run("report", seen)
+    with pytest.raises(brakeline.InvalidInput, match=f"has submitted {job.id} since"):
+        api.run("report", seen)
+
+
 def test_with_overlap_they_all_start(ledger, report):
     serve(report, catch_up=3, overlap=True)
     fall_behind(3)

@@ -85,9 +85,10 @@ def test_rows_stay_under_the_pointer_and_a_double_click_retries_one_job_once(pag
         page.mouse.up()
     expect(page.locator(".note")).to_have_text("Retried first.")
     page.locator(".needs").get_by_role("button", name="Retry").hover()
+    page.evaluate("window.sent = 0; addEventListener('submit', event => (sent++, event.preventDefault()))")
     page.mouse.down(click_count=2)  # the double click's second half, on what is now the other job's button
     page.mouse.up(click_count=2)
-    page.goto("/jobs")
+    assert page.evaluate("sent") == 0
     assert (first.refresh().attempt, second.refresh().attempt) == (2, 1)
 
 

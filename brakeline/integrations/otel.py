@@ -117,7 +117,7 @@ class RunSpan:
         elif isinstance(verdict, Failed | Retried):
             outcome, text = verdict.outcome, verdict.error or ""
         self._span.set_attribute("brakeline.outcome", outcome.value)
-        if outcome not in (Outcome.OK, Outcome.DEFERRED):
+        if outcome not in (Outcome.OK, Outcome.DEFERRED, Outcome.CANCELLED):
             kind = type(error).__qualname__ if error else outcome.value
             self._span.set_status(StatusCode.ERROR, redact(text))
             self._span.set_attribute("error.type", kind)

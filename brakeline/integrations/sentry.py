@@ -67,10 +67,12 @@ def report(error: BaseException, described: str | None) -> None:
         scope.capture_exception(error)
 
 
-def is_lost(phase: str, verdict: Verdict) -> bool:
+def is_lost(phase: str, verdict: Verdict, may_repeat: bool) -> bool:
     """Whether a run was killed or died, so that its own process has reported no exception."""
-    if not (is_in_use() and isinstance(verdict, Failed)) or verdict.by_shutdown:
+    if not (is_in_use() and isinstance(verdict, Failed)):
         return False
+    if verdict.by_shutdown:
+        return not may_repeat
     if verdict.outcome == Outcome.CRASHED and phase == TASK_PHASE:  # its traceback is the pool's
         return True
     return verdict.traceback is None and verdict.outcome in (Outcome.CRASHED, Outcome.TIMEOUT)

@@ -246,7 +246,7 @@ def settle_in(
                 serialization.tail(verdict.traceback),
             )
             close(verdict.outcome, error, traceback)
-            if sentry.is_lost(job.phase, verdict):
+            if sentry.is_lost(job.phase, verdict, _may_repeat(policy.load(job.policy), verdict)):
                 tx.after_commit(lambda: sentry.report_lost(rows.log_fields(job), verdict.outcome, error))
             cause = failures.cause_of(verdict.outcome, error, traceback)
             if is_free := _is_free_in_an_outage(tx, job, lease, verdict, error or ""):

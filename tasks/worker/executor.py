@@ -22,7 +22,7 @@ from brakeline.ledger.rows import JobRow
 from brakeline.tasks import compat
 from brakeline.tasks.worker import output_pipes, process_tree
 from brakeline.tasks.worker.capture import Capture
-from brakeline.tasks.worker.slot import Run, Slot
+from brakeline.tasks.worker.slot import Run, Slot, Stop
 from brakeline.tasks.worker.worker_state import WorkerState, remove_tree
 
 INTERRUPT = signal.SIGUSR2
@@ -87,7 +87,8 @@ class Executor:
             verdict = run.stopped(stop, verdict.traceback if isinstance(verdict, Failed | Retried) else None)
         # No thread can be killed, and whatever held a killed child would fail the next run that used it.
         is_spoilt = stop or children or set(threading.enumerate()) - set(threads)
-        observation.end(verdict)  # after that count, since Sentry starts a thread to send with
+        # After that count, since Sentry starts a thread to send with.
+        observation.end(Failed(Outcome.CANCELLED, "") if stop == Stop.LEASE_GONE else verdict)
         if isinstance(verdict, Failed | Deferred | Retried) and is_spoilt:
             self._slot.leave(verdict)
             runs.flush()

@@ -66,7 +66,9 @@ class Noting(SpanProcessor):
 trace.set_tracer_provider(provider := TracerProvider())
 provider.add_span_processor(Noting())
 sentry_sdk.init(
-    "http://key@127.0.0.1:1/1", default_integrations=False, before_send=lambda event, _: note(event["message"])
+    "http://key@127.0.0.1:1/1",
+    default_integrations=False,
+    before_send=lambda event, _: note(event["message"]),  # and so drops it
 )
 brakeline.Pipeline("slow", max_retries=0).phase(name="nap")(lambda ctx, data: (note("began"), time.sleep(99)))
 """

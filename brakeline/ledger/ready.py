@@ -11,7 +11,7 @@ from sqlalchemy import and_, func, literal, or_, select
 from brakeline.core import policy
 from brakeline.core.limits import Limits
 from brakeline.core.states import Status
-from brakeline.ledger import limits, outages, rows
+from brakeline.ledger import limits, outages, rows, tables
 from brakeline.ledger.database import NOW, Transaction
 from brakeline.ledger.tables import jobs, pipelines
 
@@ -33,12 +33,19 @@ def by_queue(tx: Transaction) -> dict[str, Demand]:
     running = select(jobs.c.policy, func.count()).where(rows.has_status(Status.RUNNING), _ANY_WORKERS)
     for stored, count in tx.execute(running.group_by(jobs.c.policy)):
         found[policy.load(stored).queue].running += count
-    waiting = select(jobs.c.pipeline, func.max(jobs.c.policy), NOW).where(_DUE).group_by(jobs.c.pipeline)
-    for pipeline, of_a_job, now in tx.execute(waiting).all():
+    waiting: dict[str, list[Any]] = defaultdict(list)
+    alike = (jobs.c.pipeline, jobs.c.policy)
+    due = select(*alike, func.count(), func.min(jobs.c.due_at)).where(_DUE).group_by(*alike)
+    for pipeline, *group in tx.execute(due):
+        waiting[pipeline].append(group)
+    now, troubled = tx.now(), set(tx.execute(select(tables.outages.c.pipeline)).scalars())
+    for pipeline, groups in waiting.items():
         if (row := recorded.get(pipeline)) and row.paused:
             continue
-        bounds = policy.load(row.policy if row else of_a_job).limits  # a worker's are what the claim applies
-        for stored, count, due_at in _startable(tx, pipeline, bounds):
+        bounds = policy.load(row.policy if row else groups[0][0]).limits  # the claim applies a worker's
+        for stored, count, due_at in (
+            _startable(tx, pipeline, bounds) if bounds or pipeline in troubled else groups
+        ):
             demand = found[policy.load(stored).queue]
             demand.ready += count
             demand.oldest_seconds = max(demand.oldest_seconds, now - due_at)

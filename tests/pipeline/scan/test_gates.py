@@ -173,6 +173,7 @@ def test_before_the_first_commit_all_that_is_staged_is_new(git_repo):
     git_repo.write({"a.py": TOTALS, "b.py": TOTALS})
     git_repo.git("add", ".")
     assert failed(scan(git_repo.path, staged=True, fail_on_new=True)) == ["fail_on_new"]
+    assert failed(scan(git_repo.path, staged=True, fail_on_new=True, exclude=["*"])) == ["complete"]
 
 
 def test_staged_is_refused_where_there_is_no_index_to_read(git_repo, tmp_path_factory):

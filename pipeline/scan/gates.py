@@ -21,7 +21,7 @@ def gates(plan: Plan, summary: Json, unread: Sequence[Json]) -> list[Json]:
         named = [f"{each['path']} ({each['reason']})" for each in unread[:_NAMED]]
         message = ", ".join([f"source files not read: {summary['unread']:,}", *named])
         checked.append(_gate("fail_on_unread", not summary["unread"], message))
-    may_hold_only_tests = plan.staged and options.tests == "skip" and not summary["unread"]  # a first commit
+    may_hold_only_tests = plan.staged and options.tests == "skip"  # a first commit
     # A gate that passed on part of the code, or on none, would vouch for the rest.
     if checked and (missed := sum(each.error is not None for each in plan.sources)):
         checked.append(_gate("complete", False, f"repositories not read: {missed}"))

@@ -1,5 +1,6 @@
 """The `brakeline` command. Each module of `commands` adds its own, and imports heavy things late."""
 
+import atexit
 import gc
 import importlib
 import pkgutil
@@ -47,6 +48,7 @@ def build() -> typer.Typer:
 
 def main(arguments: list[str] | None = None, name: str = "brakeline") -> None:
     gc.set_threshold(20_000)  # at the default of 700, a fifth of start-up goes on collecting what it imports
+    atexit.register(gc.freeze)  # and as much again on the collections that Python makes as it exits
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     run(arguments, name)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from typing import Any
 
 from celery import Celery, signals
@@ -19,6 +20,7 @@ protect(app, exclude=["celery.*"])
 
 
 def die() -> None:
+    time.sleep(0.5)  # the pool overlooks a death that it sees before it has heard that the task began
     os.kill(os.getpid(), signal.SIGKILL)
 
 

@@ -167,7 +167,7 @@ def test_tasks_show_in_status_and_cannot_be_submitted_as_pipelines(served):
     said = served.site.cli("status").stdout
     assert ("enforcing" in said, "everywhere=True looks due" in said, "!" in said) == (True, True, False)
     with pytest.raises(brakeline.InvalidInput, match="is a Celery task"):
-        brakeline.submit("charge")
+        brakeline.submit("poison")
 
 
 def test_a_pruned_success_leaves_no_row_and_its_message_is_dropped(served):

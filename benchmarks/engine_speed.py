@@ -3,6 +3,7 @@
 python -m benchmarks.engine_speed [peers] [one_phase] [scale] [workers] [memory] [startup]
 """
 
+import importlib
 import statistics
 import subprocess
 import sys
@@ -76,8 +77,7 @@ def brakeline_round(site, phases):
 
 
 def celery_round(site, phases):
-    from benchmarks.contenders import with_celery
-
+    with_celery = importlib.reload(importlib.import_module("benchmarks.contenders.with_celery"))  # this Redis
     command = [sys.executable, "-m", "celery", "-A", with_celery.__name__, "worker", "-c", "2", "-l", "info"]
     worker = site.spawn(command, ready=" ready.")
     found = measure(lambda count: with_celery.run(count, phases))

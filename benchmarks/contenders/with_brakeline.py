@@ -10,7 +10,7 @@ for name in ("first", "second", "third"):
 
 single = brakeline.Pipeline("single")
 throttled = {
-    "limit=4": brakeline.Pipeline("limited", limit=4),
+    "limit=4": brakeline.Pipeline("four", limit=4),
     "rate": brakeline.Pipeline("rated", rate="10000/s"),
     "partition_limit=1": brakeline.Pipeline("locked", partition_limit=1),
     "partition_rate": brakeline.Pipeline("each-rated", partition_rate="1000/s"),

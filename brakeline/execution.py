@@ -69,12 +69,17 @@ def _await_inline(coroutine: Any) -> Any:
     return bridge.async_to_sync(wait)() if bridge else asyncio.run(coroutine)
 
 
+def _payloads_of(fan: FanOut) -> list[Any]:
+    """Up to one more than a fan-out may have."""
+    if isinstance(fan.payloads, str | bytes | dict):
+        raise Refuse(f"FanOut takes a list of payloads, not a {type(fan.payloads).__name__}")
+    return list(itertools.islice(fan.payloads, serialization.FAN_WIDTH + 1))
+
+
 def _with_payloads_read(call: Callable[[], Any]) -> Any:
     """So that a fan-out's query runs inside `around_phase`."""
     result = call()
-    if isinstance(result, FanOut) and not isinstance(result.payloads, str | bytes | dict):
-        return replace(result, payloads=list(itertools.islice(result.payloads, serialization.FAN_WIDTH + 1)))
-    return result
+    return replace(result, payloads=_payloads_of(result)) if isinstance(result, FanOut) else result
 
 
 def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context, inline: bool = False) -> Verdict:
@@ -105,11 +110,9 @@ def run_phase(pipeline: Pipeline, phase: Phase, job: JobRow, ctx: Context, inlin
     # Under a limit or in a partition, the next phase takes its turn with the jobs that wait.
     takes_turns = pipeline.limits or job.partition
     broker_queue = None if takes_turns else broker_queue_for(pipeline.queue, job.owner, job.machine)
-    is_unfollowed, is_child = (
-        policy.load(job.policy).on_end is None and not pipeline.is_undo,
-        bool(job.parent_id),
-    )
-    alone, as_child = is_unfollowed and not is_child, is_unfollowed and is_child and next_phase is None
+    is_unfollowed = policy.load(job.policy).on_end is None and not pipeline.is_undo
+    alone = is_unfollowed and job.parent_id is None
+    as_child = is_unfollowed and job.parent_id is not None and next_phase is None
     return Finished(stored, next_phase, broker_queue, alone, pipeline.keep_results, undo, as_child)
 
 
@@ -118,9 +121,7 @@ def _fan_out(fan: FanOut, job: JobRow, next_phase: str | None) -> FannedOut:
         raise Refuse("an undo cannot fan out")
     if job.depth >= serialization.FAN_DEPTH:
         raise Refuse(f"fan-outs are nested deeper than the limit of {serialization.FAN_DEPTH}")
-    if isinstance(fan.payloads, str | bytes | dict):
-        raise Refuse(f"FanOut takes a list of payloads, not a {type(fan.payloads).__name__}")
-    given = list(itertools.islice(fan.payloads, serialization.FAN_WIDTH + 1))
+    given = _payloads_of(fan)
     if len(given) > serialization.FAN_WIDTH:
         raise Refuse(f"a fan-out has at most {serialization.FAN_WIDTH:,} children; put several items in each")
     name = fan.pipeline.name if isinstance(fan.pipeline, Pipeline) else fan.pipeline

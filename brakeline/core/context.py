@@ -3,6 +3,7 @@
 import json
 import math
 from collections import defaultdict
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +30,19 @@ class Supervision(Protocol):
     def report(self, done: float, total: float) -> None: ...
 
     def why_stopped(self) -> str | None: ...
+
+
+@dataclass(frozen=True)
+class Unsupervised:
+    """For a run with no watchdog: nobody hears of its progress, and nothing stops it."""
+
+    workdir: Path = Path()
+
+    def report(self, done: float, total: float) -> None:
+        pass
+
+    def why_stopped(self) -> None:
+        pass
 
 
 class Records(Protocol):

@@ -51,7 +51,7 @@ class Outbox:
         )
         self._has_tasks = bool(tasks)
         self._pipelines = [name for name in routes if name not in tasks]
-        # Asked first, since it takes a tenth as long to plan.
+        # Asked first, since it is much cheaper to plan than a subquery for each pipeline.
         self._anything = select(jobs.c.id).where(jobs.c.pipeline.in_(self._pipelines), _UNSENT).limit(1)
         self._ready_pipelines = select(
             *(
@@ -130,16 +130,14 @@ class Outbox:
         return max(8, 2 * sum(each.concurrency for each in self._workers[1] if pipeline in each.serves))
 
     def take_from(self, pipeline: str) -> list[Message]:
-        unsent = and_(self._runnable(pipeline), _UNSENT)
+        runnable = self._runnable(pipeline)
         if (turns := self._turns.get(pipeline)) is None:
-            turns = self._turns[pipeline] = Turns(
-                pipeline, self.routes[pipeline].limits, self._runnable(pipeline), _UNSENT
-            )
+            turns = self._turns[pipeline] = Turns(pipeline, self.routes[pipeline].limits, runnable, _UNSENT)
         with transaction() as tx:
             due = (
                 select(jobs.c.id, jobs.c.attempt, jobs.c.version, jobs.c.phase, jobs.c.priority)
                 .add_columns(jobs.c.owner, jobs.c.machine, jobs.c.policy, jobs.c.partition)
-                .where(unsent)
+                .where(runnable, _UNSENT)
                 .with_for_update(skip_locked=True, key_share=True)
             )
             room, bounded = self._room(tx, pipeline), self._allowances(tx, pipeline)

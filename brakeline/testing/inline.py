@@ -5,7 +5,7 @@ from pathlib import Path
 
 from brakeline import execution, ledger
 from brakeline.core import registry
-from brakeline.core.context import Context
+from brakeline.core.context import Context, Unsupervised
 from brakeline.core.signals import AwaitingSignal
 from brakeline.core.verdicts import Lease
 from brakeline.errors import InvalidInput
@@ -13,17 +13,6 @@ from brakeline.ledger import queries, skipping
 from brakeline.ledger.rows import JobRow
 
 _WORKER = "inline"
-
-
-class _Unsupervised:
-    def __init__(self, workdir: Path) -> None:
-        self.workdir = workdir
-
-    def report(self, done: float, total: float) -> None:
-        pass
-
-    def why_stopped(self) -> None:
-        pass
 
 
 def _run_once(queued: JobRow) -> bool:
@@ -39,7 +28,7 @@ def _run_once(queued: JobRow) -> bool:
         return False
     with tempfile.TemporaryDirectory() as workdir:
         try:
-            ctx = Context(job, _Unsupervised(Path(workdir)), queries)
+            ctx = Context(job, Unsupervised(Path(workdir)), queries)
             verdict = execution.run_phase(pipeline, phase, job, ctx, inline=True)
         except (Exception, AwaitingSignal, SystemExit, BaseExceptionGroup) as error:
             verdict = execution.classify(error, phase, job.phase_retries)

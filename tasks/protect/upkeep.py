@@ -2,10 +2,9 @@
 
 import json
 import time
-from pathlib import Path
 
 from brakeline import beat_schedule, execution, ledger
-from brakeline.core.context import Context
+from brakeline.core.context import Context, Unsupervised
 from brakeline.core.definition import Pipeline
 from brakeline.core.verdicts import Finished, Lease, Verdict
 from brakeline.ledger import outbox, queries
@@ -22,18 +21,6 @@ def served() -> dict[str, Pipeline]:
         each.name: each
         for each in (pipelines.pruning, *([pipelines.alerting] if settings().alert_urls else []))
     }
-
-
-class _Unsupervised:
-    """These phases bound themselves: a delivery has a time-out, and a prune only moves forward."""
-
-    workdir = Path()
-
-    def report(self, done: float, total: float) -> None:
-        pass
-
-    def why_stopped(self) -> None:
-        pass
 
 
 class Upkeep:
@@ -63,7 +50,8 @@ class Upkeep:
             return
         self._keeper.leases[lease] = lambda: None
         try:
-            result = phase.function(Context(job, _Unsupervised(), queries), json.loads(job.payload))
+            # These phases bound themselves: a delivery has a time-out, and a prune only moves forward.
+            result = phase.function(Context(job, Unsupervised(), queries), json.loads(job.payload))
             verdict: Verdict = Finished(json.dumps(result), None, alone=True)
         except Exception as error:
             verdict = execution.classify(error, phase)

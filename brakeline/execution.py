@@ -173,7 +173,9 @@ def trace(error: BaseException) -> str:
     """The traceback from the phase's own frame on."""
     frames = found = error.__traceback__
     while found is not None:
-        if found.tb_frame.f_code is run_phase.__code__ or found.tb_frame.f_code is middleware.call.__code__:
+        if found.tb_frame.f_code in (run_phase.__code__, middleware.call.__code__) or (
+            found is frames and found.tb_frame.f_code is _with_payloads_read.__code__
+        ):
             frames = found.tb_next
         found = found.tb_next
     return "".join(traceback.format_exception(type(error), error, frames))

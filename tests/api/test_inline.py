@@ -45,6 +45,10 @@ def test_a_schedules_slot_can_be_given():
     assert runs("slots") == [f"{NOON.timestamp():.0f}"]
 
 
+def test_a_traceback_starts_at_the_phases_own_frame():
+    assert inline("once", {"fail": "raise"}).receipts[0].traceback.splitlines()[1].endswith("in act")
+
+
 def test_a_job_that_nothing_could_free_raises():
     brakeline.pause("rows")
     with pytest.raises(brakeline.InvalidInput, match="paused"):

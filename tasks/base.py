@@ -1,5 +1,6 @@
 """The base task. Each phase of each pipeline is one of these."""
 
+import json
 import logging
 import time
 from functools import partial
@@ -17,7 +18,7 @@ from brakeline.ledger.rows import JobRow
 from brakeline.settings import settings
 from brakeline.tasks.brokers import envelope, publisher
 from brakeline.tasks.outage_retry import retry_in_outage
-from brakeline.tasks.worker import continuation, executor
+from brakeline.tasks.worker import executor
 from brakeline.tasks.worker.slot import Run, UnsettledRun
 from brakeline.tasks.worker.worker_state import WorkerState
 
@@ -38,7 +39,7 @@ class PhaseTask(Task):
     typing = False
 
     def run(self, attempt_id: str, version: int) -> str:
-        job = continuation.claimed.pop()[0] if continuation.claimed else None
+        job = self.worker_state.continuation.claimed()
         here = executor.current(self.worker_state) if job else self._executor()
         if here is None:
             self.worker_state.wake_dispatcher(hand_back=(ids.original(attempt_id), version))
@@ -59,11 +60,8 @@ class PhaseTask(Task):
             log.debug("phase started")
             verdict = here.run(run, self.pipeline, self.phase, job)
             if isinstance(verdict, Finished) and (claimed := self._go_on(job, run, verdict, here.log_tail())):
-                continuation.claimed.append((claimed, self.worker_state.prefetch.tell))
+                self.worker_state.continuation.go_on(claimed)
                 return "ok"
-            # At a higher priority, the message that the slot should take next may be this job's own.
-            if job.priority == 0 and not settings().embedded:
-                self.worker_state.prefetch.phase_is_over(self.request.id)
             # The settle applies the retry cap and the breaker, so no caller can skip them.
             try:
                 settled = retry_in_outage(
@@ -110,16 +108,24 @@ class PhaseTask(Task):
         except LedgerUnavailable:  # it may have committed all the same, or do so when a frozen server wakes
             return retry_in_outage(lambda: ledger.claim(request) or ledger.recover(request))
 
-    def _go_on(self, job: JobRow, run: Run, verdict: Finished, log_tail: str) -> JobRow | None:
-        """Settle and claim the next phase, unless that must take its turn or go to another worker."""
+    def _following(self, job: JobRow, verdict: Finished) -> ledger.Request | None:
+        """The claim that can share the settle's commit: of the next phase, or else of the next message."""
         state = self.worker_state
-        must_wait = (
-            verdict.next_queue is None or self.pipeline.outage or state.is_stopping or state.disk.problem
-        )
-        if verdict.next_phase is None or must_wait or state.recycles:
+        if self.pipeline.limits or self.pipeline.outage or job.partition or not state.may_go_on:
             return None
-        request = self._request(job.id, job.version + 1, verdict.next_phase)
-        go_on = partial(ledger.settle_and_claim, run.lease, verdict, log_tail, request, _LOCK_WAIT)
+        if verdict.next_phase is not None:
+            return self._request(job.id, job.version + 1, verdict.next_phase)
+        message = state.continuation.take_ahead() if verdict.alone else None
+        task: PhaseTask | None = state.tasks.get(message["headers"]["task"]) if message else None
+        if message is None or task is None or task.pipeline.limits or task.pipeline.outage:
+            return None
+        (attempt_id, version), *_ = json.loads(message["body"])
+        return task._request(ids.original(attempt_id), version, task.phase.name)
+
+    def _go_on(self, job: JobRow, run: Run, verdict: Finished, log_tail: str) -> JobRow | None:
+        if (request := self._following(job, verdict)) is None:
+            return None
+        go_on = partial(ledger.settle_and_claim, job, run.lease, verdict, log_tail, request, _LOCK_WAIT)
 
         def after_no_answer() -> JobRow | None:
             try:
@@ -144,4 +150,4 @@ def register(app: Any, worker_state: WorkerState) -> None:
         for phase in pipeline.phases.values():
             name = envelope.task_name(pipeline.name, phase.name)
             bound = {"name": name, "worker_state": worker_state, "pipeline": pipeline, "phase": phase}
-            app.register_task(type(phase.name, (PhaseTask,), bound))
+            worker_state.tasks[name] = app.register_task(type(phase.name, (PhaseTask,), bound))

@@ -162,11 +162,15 @@ def callbacks_by_queue(transport: Any) -> dict[str, Any]:
 class RedisReadHooks:
     """For kombu's Redis channel, which has no hook around a read. It calls `packed_pop` and `drop`."""
 
+    def queues_in_turn(self: Any) -> list[str]:
+        """kombu moves a queue to the back once it has served it, and does not show that order."""
+        return list(self._queue_cycle.consume(len(self.active_queues)))
+
     def _brpop_start(self: Any, timeout: float | None = None) -> None:
         """Ten keys a queue take longer to spell out than a task takes to hand over, so they are kept."""
         if timeout is None:
             timeout = getattr(self, "brpop_timeout", 1)  # kombu 5.5 has no such setting
-        if queues := tuple(self._queue_cycle.consume(len(self.active_queues))):
+        if queues := tuple(self.queues_in_turn()):
             self._in_poll, self._brpop_sent_at = self.client.connection, time.monotonic()
             self.client.connection.send_packed_command(self.packed_pop(queues, timeout or 0))
 

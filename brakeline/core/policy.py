@@ -47,11 +47,16 @@ class Policy:
 
     @cached_property
     def stored(self) -> str:
-        fields = asdict(self)
-        for name in list(fields)[list(fields).index("part") :]:
-            if getattr(self, name) == getattr(Policy, name):
-                del fields[name]
-        return json.dumps(fields, separators=(",", ":"))
+        return _dump(self)
+
+
+@lru_cache(maxsize=4096)
+def _dump(policy: Policy) -> str:
+    fields = asdict(policy)
+    for name in list(fields)[list(fields).index("part") :]:
+        if getattr(policy, name) == getattr(Policy, name):
+            del fields[name]
+    return json.dumps(fields, separators=(",", ":"))
 
 
 def _build(fields: dict[str, Any]) -> Policy:

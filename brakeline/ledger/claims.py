@@ -80,7 +80,7 @@ LEASED: dict[str, Any] = {
 }
 FOR_A_RUN = [column for column in jobs.c if column.name not in ("message", "results")]
 _LEASING = update(jobs).values(LEASED)
-_TAKE_LEASE = _LEASING.where(
+TAKE_LEASE = _LEASING.where(
     *_THIS_VERSION,
     jobs.c.pipeline == bindparam("of_pipeline"),
     jobs.c.phase == bindparam("at_phase"),
@@ -114,7 +114,7 @@ def open_receipt(job: FromClause) -> Insert:
     )
 
 
-_CLAIM = Statement(_TAKE_LEASE, then=[open_receipt])
+_CLAIM = Statement(TAKE_LEASE, then=[open_receipt])
 _UNPUBLISH = update(jobs).where(rows.unlocked(*_THIS_VERSION)).values(broker_queue=None)
 _CLAIM_TASK = Statement(_TAKE_TASKS_LEASE, then=[open_receipt])
 _UNPUBLISH_TASK = update(jobs).where(rows.unlocked(*_THIS_SENDING)).values(broker_queue=None, held_until=None)
@@ -126,11 +126,14 @@ def parameters(request: Request | TaskRequest) -> dict[str, Any]:
     return leasing | {"job": request.job_id, "by_worker": request.worker}
 
 
+def conditions(request: Request) -> dict[str, Any]:
+    return {"at_version": request.version, "of_pipeline": request.pipeline, "at_phase": request.phase}
+
+
 def claim(request: Request) -> JobRow | None:
     """The job's whole row. None if the message is stale or doubled, or a limit, pause or lock holds it."""
-    wanted = {"at_version": request.version, "of_pipeline": request.pipeline, "at_phase": request.phase}
     try:
-        return _claim(request, _CLAIM, _UNPUBLISH, wanted, _LOCK_WAIT)
+        return _claim(request, _CLAIM, _UNPUBLISH, conditions(request), _LOCK_WAIT)
     except Locked:
         return None
 

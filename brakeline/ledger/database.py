@@ -6,7 +6,7 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -275,11 +275,10 @@ def bare_cursor(lock_wait: float | None = None) -> Iterator[tuple[Any, dict[str,
     _database.keep(pooled)
 
 
-def connect(count: int = 1) -> None:
-    """Open `count` connections now, so that a process holds as many idle as it does under load."""
-    with _translating_errors(), _database.turn(engine := _database.ready()), ExitStack() as held:
-        for _ in range(count):
-            held.enter_context(engine.connect())
+def connect() -> None:
+    """Open a connection now, so that the first job does not wait for one."""
+    with _translating_errors(), _database.turn(engine := _database.ready()):
+        engine.connect().close()
 
 
 def migrate() -> str:

@@ -5,10 +5,13 @@ host still answers. Each transaction carries its own settings, so none reaches a
 """
 
 import itertools
+import os
 import re
 import select
 import socket
+import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import urlencode
@@ -30,6 +33,7 @@ _DEFAULTS = {
 }
 _SEVERAL_HOSTS = re.compile(r"(\w[\w+]*://(?:[^:/]*(?::[^@]*)?@)?)([^/?@]*,[^/?@]*)(/[^?@]*)?(?:\?(.*))?")
 _HOST_AND_PORT = re.compile(r"\[?(.*?)\]?(?::(\d+))?")
+_SPARE_SECONDS = 5.0
 _SERVER_FIRST = 1.0  # seconds more for the client, so that a server which can still answer names the cause
 
 
@@ -150,6 +154,30 @@ def _url(address: str) -> URL:
     return url
 
 
+class _Spares:
+    """One process's connections that are back in its pool. The pool has no way to shrink."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._since: dict[Connection, float] = {}
+
+    def add(self, connection: Connection) -> None:
+        with self._lock:
+            self._since[connection] = time.monotonic()
+
+    def take(self, connection: Connection) -> None:
+        """The pool gives out the one that came back last, so the others have not been needed."""
+        with self._lock:
+            self._since.pop(connection, None)
+            for other, since in list(self._since.items()):
+                if time.monotonic() > since + _SPARE_SECONDS:
+                    del self._since[other]
+                    other.close()
+
+
+_spares: dict[int, _Spares] = defaultdict(_Spares)  # by process, since a fork must not close its parent's
+
+
 def engine(address: str, seconds: float, pool_size: int) -> Engine:
     try:
         made = create_engine(
@@ -176,8 +204,14 @@ def engine(address: str, seconds: float, pool_size: int) -> Engine:
     def drop_if_read_only(context: Any) -> None:
         context.is_disconnect |= is_read_only(context.original_exception)
 
+    @event.listens_for(made, "checkin")
+    def note_spare(connection: Connection | None, _record: object) -> None:
+        if connection is not None:
+            _spares[os.getpid()].add(connection)
+
     @event.listens_for(made, "checkout")
     def drop_if_closed(connection: Connection, _record: object, _proxy: object) -> None:
+        _spares[os.getpid()].take(connection)
         if connection.has_hung_up():
             raise DisconnectionError
         connection.configure(seconds)  # whatever its last user chose

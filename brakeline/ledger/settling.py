@@ -11,6 +11,7 @@ from sqlalchemy import (
     Double,
     FromClause,
     Integer,
+    Text,
     Update,
     bindparam,
     case,
@@ -48,11 +49,12 @@ class Settled:
     frees_nothing: bool = False  # its parent still waits
 
 
-_HELD = (
-    jobs.c.id == bindparam("job"),
-    jobs.c.lease == bindparam("token"),
-    jobs.c.status == Status.RUNNING.value,
-)
+def _held(table: FromClause, job: str = "job") -> tuple[Any, ...]:
+    found = table.c
+    return found.id == bindparam(job), found.lease == bindparam("token"), found.status == Status.RUNNING.value
+
+
+_HELD = _held(jobs)
 _GIVE_UP_LEASE = update(jobs).where(*_HELD).values(lease=None, lease_until=None).returning(*rows.STATE)
 # Between a run and the decision on it, the job is queued and unpublished. Nobody else sees that.
 _PARK = _GIVE_UP_LEASE.values(status=Status.QUEUED.value)
@@ -76,9 +78,9 @@ def _closing_receipt(job_id: Any) -> Update:
     return still_open.values(finished_at=NOW, log=func.coalesce(bindparam("tail"), receipts.c.log))
 
 
-def _finishing(**changes: Any) -> Update:
+def _finishing(where: Sequence[Any] = _HELD, **changes: Any) -> Update:
     done = {name: null() if value is None else value for name, value in _PHASE_DONE.items()}
-    return update(jobs).where(*_HELD).values(done | {"data": bindparam("result"), **changes})
+    return update(jobs).where(*where).values(done | {"data": bindparam("result"), **changes})
 
 
 def _close_as_ok(job: FromClause) -> Update:
@@ -123,8 +125,28 @@ _GO_ON = Statement(
     .returning(*claims.FOR_A_RUN),
     then=[_close_as_ok, claims.open_receipt],
 )
-_SUCCEEDING = _finishing(status=Status.SUCCEEDED.value, ended_at=NOW)
+_SUCCEEDED: dict[str, Any] = {"status": Status.SUCCEEDED.value, "ended_at": NOW}
+_SUCCEEDING = _finishing(**_SUCCEEDED)
 _SUCCEED = _settling(_SUCCEEDING)
+
+
+def _finished_before(claimed: FromClause) -> Any:
+    return select(bindparam("finished", type_=Text)).select_from(claimed).scalar_subquery()
+
+
+# The claim leads, so that its row says whether both happened. The lock keeps the lease held meanwhile.
+_SUCCEED_AND_CLAIM = Statement(
+    claims.TAKE_LEASE.where(
+        select(_OTHER.c.id).where(*_held(_OTHER, "finished")).with_for_update(key_share=True).exists()
+    ),
+    then=[
+        lambda claimed: _finishing(
+            [jobs.c.id == _finished_before(claimed)], lease=null(), lease_until=null(), **_SUCCEEDED
+        ),
+        lambda claimed: _closing_receipt(_finished_before(claimed)).values(outcome=Outcome.OK.value),
+        claims.open_receipt,
+    ],
+)
 # For a child that is not the last, and whose result fits: its parent need only count that.
 _SUCCEED_AMONG_SIBLINGS = _settling(
     _SUCCEEDING.where(
@@ -150,14 +172,26 @@ def settle(
 
 
 def settle_and_claim(
-    lease: Lease, verdict: Finished, log_tail: str | None, following: claims.Request, lock_wait: float
+    job: JobRow,
+    lease: Lease,
+    verdict: Finished,
+    log_tail: str | None,
+    following: claims.Request,
+    lock_wait: float,
 ) -> JobRow | None:
-    """Finish a phase and claim the next with one commit, for a job that no limit, partition or hold binds.
+    """Finish a run and claim another with one commit, where no limit or hold binds either.
 
-    None, with nothing written, if the lease is lost, the pipeline is paused, or a higher priority waits.
+    The other is the job's next phase, or another job's if this one ends `alone`. None, with nothing written,
+    if the lease is lost, that claim is refused, or a higher priority waits to go before the next phase.
     """
-    given = _parameters(lease, verdict, log_tail) | claims.parameters(following)
-    return _GO_ON.first(given | {"of_pipeline": following.pipeline}, lock_wait)
+    given = (
+        _parameters(lease, verdict, log_tail) | claims.parameters(following) | claims.conditions(following)
+    )
+    if verdict.next_phase is not None:
+        return _GO_ON.first(given, lock_wait)
+    if claimed := _SUCCEED_AND_CLAIM.first(given | {"finished": job.id}, lock_wait):
+        endings.announce(job, _SUCCESS)
+    return claimed
 
 
 def succeed_all(runs: Sequence[tuple[Lease, Finished, str | None]]) -> None:

@@ -12,6 +12,10 @@ Handler: TypeAlias = Callable[[bytes, int], bool]
 class BrokerChannel(Protocol):
     def send(self, message: Message) -> None: ...
 
+    def queues_for_slots(self) -> list[str]:
+        """Those that this channel reads and a pool process can `pop`, the next in turn first."""
+        return []
+
     def depths(self, queue: str) -> dict[int, int]:
         """How many messages wait, by priority. A priority with none may be left out."""
 

@@ -4,9 +4,9 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, cast
 
 from brakeline.core.messages import Message
 from brakeline.redaction import redact
@@ -84,6 +84,18 @@ def publish(messages: Iterable[Message]) -> None:
                 channel.send(message)
     except BrokerDown:
         return
+
+
+def pop(broker_queues: Sequence[str]) -> dict[str, Any] | None:
+    """In a cluster: the message that a worker would get next, if there is one now."""
+    with suppress(BrokerDown), _link.open():
+        return cast(dict[str, Any] | None, _link.channel.pop(broker_queues))
+    return None
+
+
+def put_back(popped: dict[str, Any]) -> None:
+    with suppress(BrokerDown), _link.open():
+        _link.channel.put_back(popped)
 
 
 @contextmanager

@@ -1,12 +1,14 @@
 """kombu's Redis transport, for workers and publishers. Flower and beat use the stock one."""
 
 import hashlib
-from collections.abc import Callable
-from functools import lru_cache, partial
+import json
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from kombu.transport import redis
 from kombu.utils.json import dumps
+from redis import ConnectionError as RedisConnectionError
 from redis import ResponseError
 
 from brakeline.core.messages import Message
@@ -14,6 +16,7 @@ from brakeline.tasks import compat
 from brakeline.tasks.brokers import BrokerChannel, Handler, envelope, malformed_messages
 
 _BATCH = 100
+_AT_ONCE = b"*1\r\n$5\r\nMULTI\r\n%b*1\r\n$4\r\nEXEC\r\n"
 _COUNT_FOR = 86_400_000  # milliseconds
 
 
@@ -33,15 +36,44 @@ class Channel(malformed_messages.DropsMalformed, compat.RedisReadHooks, redis.Ch
 
     def _pack_pop(self, queues: tuple[str, ...], timeout: float) -> Any:
         keys = [self.key(queue, level) for level in self.priority_steps for queue in queues]
-        return [b"".join(self.client.connection.pack_command("BRPOP", *keys, timeout))]
+        connection = self.client.connection or self._popper.connection
+        return [b"".join(connection.pack_command("BRPOP", *keys, timeout))]
 
     def basic_consume(self, *args: Any, **options: Any) -> None:
         super().basic_consume(*args, **options)
         self.connection.resume_polling()
 
     def send(self, message: Message) -> None:
-        with self.conn_or_acquire() as client:
-            client.lpush(self.key(message.broker_queue, message.priority), dumps(envelope.build(message)))
+        self.client.lpush(self.key(message.broker_queue, message.priority), dumps(envelope.build(message)))
+
+    def queues_for_slots(self) -> list[str]:
+        return self.queues_in_turn()
+
+    @cached_property
+    def _popper(self) -> Any:
+        return self.client.client()  # with a connection of its own
+
+    def pop(self, queues: Sequence[str]) -> dict[str, Any] | None:
+        """Inside a transaction BRPOP does not wait, and it is the one such command that Redis 6 has."""
+        connection = self._popper.connection
+        try:
+            connection.send_packed_command([_AT_ONCE % self.packed_pop(tuple(queues), 1)[0]])
+            *_, (found,) = [connection.read_response() for _ in range(3)]
+        except (RedisConnectionError, ResponseError):  # such as an idle time-out; the main process goes on
+            connection.disconnect()
+            return None
+        if not isinstance(found, list):
+            return None
+        queue = found[0].decode().partition(self.sep)[0]
+        try:
+            return envelope.rebuild(json.loads(found[1]), queue)
+        except Exception as error:
+            malformed_messages.report(queue, error)
+            return None
+
+    def put_back(self, built: dict[str, Any]) -> None:
+        sent = built["properties"]
+        self.client.rpush(self.key(sent["delivery_info"]["routing_key"], sent["priority"]), dumps(built))
 
     def depths(self, queue: str) -> dict[int, int]:
         with self.conn_or_acquire() as client, client.pipeline() as pipe:

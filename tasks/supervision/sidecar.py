@@ -80,7 +80,7 @@ class _Duties:
 
     def run(self) -> None:
         with suppress(LedgerUnavailable):
-            database.connect(1 if self._state.worker.temporary else database.POOL_SIZE)
+            database.connect()  # and check the schema, before the threads each would
         threads = [repeat("lease keeper", self._keeper.round, lease_keeper.TICK, self._done)]
         repeat("dispatcher", self._dispatcher.round, 0, self._draining)
         repeat("disk check", self._state.disk.run, 1, self._draining)

@@ -1,4 +1,4 @@
-"""Celery's consumer, made to hand back a phase that this worker lacks instead of discarding it."""
+"""Celery's consumer, made to take a message only for a free slot, and to hand back a phase that it lacks."""
 
 import logging
 from typing import Any
@@ -20,9 +20,19 @@ class Consumer(consumer.Consumer):
 
     def register_with_event_loop(self, hub: Any) -> None:
         super().register_with_event_loop(hub)
-        self.controller.worker_state.prefetch.govern(self)
+        channel, continuation = self.task_consumer.channel, self.controller.worker_state.continuation
+        channel.qos.can_consume = self._has_a_free_slot
+        continuation.queues = channel.queues_for_slots
+        continuation.listen(hub)
         self.event_dispatcher.buffer_limit = 300  # a busy worker would fill the default many times a tick
         hub.call_repeatedly(0.1, self._tick)  # the loop also sees SIGTERM only when it wakes
+
+    def _has_a_free_slot(self) -> bool:
+        """So no message waits behind a long phase while another worker is idle, as with Celery's prefetch."""
+        scaler = self.controller.autoscaler  # it grows the pool to fit what has been taken
+        slots: int = scaler.max_concurrency if scaler else self.pool.num_processes
+        is_well = state.should_stop is None and not self.controller.worker_state.disk.problem
+        return is_well and len(state.reserved_requests) < slots
 
     def on_close(self) -> None:
         """Before Celery 5.7, losing the broker or stopping makes the slots of running phases look free."""

@@ -1,41 +1,129 @@
-"""Lets a slot go straight on with the phase that its settle has claimed, with no trip through the broker.
+"""Lets a slot go straight on: with its job's next phase, or with the next message on its worker's queues.
 
-That phase is still its own Celery task: it runs through Celery's tracer, and the main process, which is told
-of it, sends its events and lists it as active.
+That saves the trip through the main process, and lets one commit settle a run and claim the next. Each phase
+is still its own Celery task: it runs through Celery's tracer, and the main process, which is told of it,
+sends its events and lists it as active.
 """
 
-from collections.abc import Callable
-from typing import Any
+import json
+import socket
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any, ClassVar
 
 from celery.worker import state
 
 from brakeline.core.messages import Message
 from brakeline.ledger.rows import JobRow
-from brakeline.tasks.brokers import envelope
+from brakeline.tasks.brokers import envelope, publisher
 
-# In a pool process: the job whose next phase this slot holds, if any, and how to tell the main process.
-claimed: list[tuple[JobRow, Callable[[str, list[Any]], None]]] = []
-
-
-def trace_while_claimed(trace: Any, name: str, task_id: str, *message: Any) -> Any:
-    """In a pool process, in place of Celery's `trace`. Returns what that did for the last phase."""
-    result = trace(name, task_id, *message)
-    while claimed:
-        job, tell = claimed[0]
-        built = envelope.build(Message.of(job))
-        headers = built["headers"]
-        tell(task_id, [headers["id"], headers["task"], headers["argsrepr"], result[2]])
-        task_id = headers["id"]
-        result = trace(headers["task"], task_id, headers, built["body"], "application/json", "utf-8")
-        if claimed and claimed[0][0] is job:  # the task never took it, so its lease expires
-            claimed.clear()
-    return result
+# After that a slot reports back, so that remote control reaches it. A trip costs a longer run nothing.
+_TAKES_FOR = 0.25
+_HEARS_EVERY = 0.02
 
 
-def follow(request: Any, task_id: str, name: str, args: str, runtime: float) -> None:
-    """In the main process: the request now stands for the next phase."""
-    request.send_event("task-succeeded", result="'ok'", runtime=runtime)
-    before = request.id
-    request.id, request.name, state.requests[task_id] = task_id, name, state.requests.pop(before, request)
-    request.send_event("task-received", name=name, args=args, kwargs="{}", root_id=task_id, retries=0)
-    request.send_event("task-started")
+class Continuation:
+    """Made before the pool is forked. Pool processes write to it, and the main process reads."""
+
+    current: ClassVar["Continuation"]
+
+    def __init__(self, tasks: Collection[str], may_take: Callable[[], bool]) -> None:
+        self._tasks, self._may_take = tasks, may_take
+        self._reader, self._writer = socket.socketpair(type=socket.SOCK_DGRAM)
+        self._reader.setblocking(False)
+        self._writer.setblocking(False)
+        self.queues: Callable[[], list[str]] = list  # those that the main process reads, next in turn first
+        self._told: dict[str, list[Any]] = {}  # by a task's id, the one that its slot has gone on to
+        self._open: list[str] = []
+        self._until, self._has_taken = 0.0, False
+        self._next: dict[str, Any] | None = None
+        self._claimed: JobRow | None = None
+        Continuation.current = self
+
+    # A pool process's side.
+
+    def go_on(self, job: JobRow) -> None:
+        """With the phase that a settle has claimed."""
+        self._claimed, self._next = job, self._next or envelope.build(Message.of(job))
+
+    def claimed(self) -> JobRow | None:
+        job, self._claimed = self._claimed, None
+        return job
+
+    def take_ahead(self) -> dict[str, Any] | None:
+        """Before a settle, if there is a backlog. On an idle worker the look would only delay that."""
+        if self._has_taken:
+            self._take()
+        return self._next
+
+    def _take(self) -> None:
+        if self._next or not (self._open and time.monotonic() < self._until and self._may_take()):
+            return
+        self._next, self._has_taken = publisher.pop(self._open), True
+        if self._next is None:
+            self._open = []
+        else:
+            queue = self._next["properties"]["delivery_info"]["routing_key"]
+            self._open.append(self._open.pop(self._open.index(queue)))
+
+    def _trace_all(self, queues: list[str], trace: Any, name: str, task_id: str, *message: Any) -> Any:
+        self._open, self._until, self._has_taken = queues, time.monotonic() + _TAKES_FOR, False
+        while True:
+            handed = self._claimed
+            result = has_failed, shown, runtime = trace(name, task_id, *message)
+            if self._claimed is handed:  # the task never took it, so its lease expires
+                self._claimed = None
+            if not has_failed:  # only the main process can report a failure
+                self._take()
+            following, self._next = self._next, None
+            if following is None:
+                return result
+            headers = following["headers"]
+            name = headers["task"]
+            if self._claimed is None and (has_failed or name not in self._tasks or not self._may_take()):
+                publisher.put_back(following)
+                return result
+            with suppress(OSError):
+                told = [task_id, shown, runtime, headers["id"], name, headers["argsrepr"], time.time()]
+                self._writer.send(json.dumps(told).encode())
+            task_id, message = headers["id"], (headers, following["body"], "application/json", "utf-8")
+
+    # The main process's side.
+
+    def listen(self, hub: Any) -> None:
+        """It pauses between reads, since waking for each task would cost more than its events do."""
+
+        def on_readable() -> None:
+            self.hear()
+            hub.remove_reader(self._reader)
+            hub.call_later(_HEARS_EVERY, self.listen, hub)
+
+        hub.add_reader(self._reader, on_readable)
+
+    def hear(self) -> None:
+        with suppress(BlockingIOError):
+            while True:
+                task_id, *following = json.loads(self._reader.recv(16_384))
+                self._told[task_id] = following
+        for request in list(state.active_requests) if self._told else ():
+            while following := self._told.pop(request.id, []):
+                _follow(request, *following)
+        if len(state.active_requests) == len(state.reserved_requests):  # so none is still to be accepted
+            self._told.clear()
+
+
+def trace_all(*arguments: Any) -> Any:
+    """In a pool process, in place of Celery's `trace`. Returns what that did for the last task."""
+    return Continuation.current._trace_all(*arguments)
+
+
+def _follow(request: Any, shown: str, runtime: float, task_id: str, name: str, args: str, at: float) -> None:
+    """The request now stands for the next task."""
+    request.send_event("task-succeeded", result=shown, runtime=runtime, timestamp=at)
+    state.requests.pop(request.id, None)
+    request.id, request.name = task_id, name
+    state.task_accepted(request)
+    received = {"name": name, "args": args, "kwargs": "{}", "root_id": task_id, "retries": 0}
+    request.send_event("task-received", timestamp=at, **received)
+    request.send_event("task-started", timestamp=at)

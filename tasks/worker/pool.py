@@ -29,15 +29,19 @@ class Pool(compat.ExposesProcesses, prefork.TaskPool):
     Pool = _Processes
 
     def apply_async(self, target: Any, args: Any = (), kwargs: Any = None, **options: Any) -> Any:
+        following = self.Pool.worker_state.continuation
+
         def heard_first(callback: Any) -> Any:
             def call(*given: Any, **named: Any) -> None:
-                self.Pool.worker_state.prefetch.hear()  # which phase the result is of
+                following.hear()  # which phase the result is of
                 callback(*given, **named)
 
             return call
 
         options |= {name: heard_first(options[name]) for name in ("callback", "error_callback")}
-        return super().apply_async(continuation.trace_while_claimed, (target, *args), kwargs, **options)
+        return super().apply_async(
+            continuation.trace_all, (following.queues(), target, *args), kwargs, **options
+        )
 
     def fill(self) -> None:
         """Start the processes that are missing after a death or a `pool_grow`.

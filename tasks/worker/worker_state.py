@@ -10,6 +10,7 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from brakeline.core import registry
 from brakeline.core.definition import Pipeline
@@ -20,9 +21,9 @@ from brakeline.ledger.outbox import Route
 from brakeline.ledger.schedules import version_of
 from brakeline.settings import settings
 from brakeline.tasks.worker import process_tree
+from brakeline.tasks.worker.continuation import Continuation
 from brakeline.tasks.worker.disk_check import DiskCheck
 from brakeline.tasks.worker.output_pipes import OutputPipes
-from brakeline.tasks.worker.prefetch import Prefetch
 
 
 def new_id() -> str:
@@ -96,10 +97,16 @@ class WorkerState:
         self.inbox, self._outbox = socket.socketpair(type=socket.SOCK_DGRAM)
         self._outbox.setblocking(False)
         self.disk = DiskCheck(self.folder)
-        self.prefetch = Prefetch(self.disk)
+        self.tasks: dict[str, Any] = {}  # by name
+        self.continuation = Continuation(self.tasks, lambda: self.may_go_on)
         self.output = OutputPipes()
         self.recycles = False  # whether Celery replaces pool processes by count or by memory
         self._stopping = mmap.mmap(-1, 1)
+
+    @property
+    def may_go_on(self) -> bool:
+        """Whether a slot may start a phase that the main process has not given it."""
+        return not (self.is_stopping or self.disk.problem or self.recycles)
 
     @property
     def is_stopping(self) -> bool:

@@ -30,19 +30,13 @@ def test_an_outage_fails_no_healthy_job_and_submit_says_why(celery_setup, postgr
 
 
 @pytest.mark.parametrize("worker_settings", [[{"concurrency": 4}]])
-def test_200_jobs_leave_no_more_connections_than_2_did(celery_setup, postgres, cluster):
+def test_a_worker_gives_back_the_connections_that_200_jobs_took(celery_setup, postgres, cluster):
     name = cluster.settings["database_url"].rpartition("/")[2]
-
-    def connections_after(count):
-        for job in [brakeline.submit("plain", {}) for _ in range(count)]:
-            succeeds(job)
-        database.disconnect()
-        return lambda: postgres.query(f"SELECT count(*) FROM pg_stat_activity WHERE datname = '{name}'")[0][0]
-
-    count = connections_after(2)
-    until(lambda: count() == 7, "one connection a slot, and three for the sidecar")
-    count = connections_after(200)
-    until(lambda: count() <= 7, "no more than that")
+    for job in [brakeline.submit("plain", {}) for _ in range(200)]:
+        succeeds(job)
+    database.disconnect()
+    count = f"SELECT count(*) FROM pg_stat_activity WHERE datname = '{name}'"
+    until(lambda: postgres.query(count) == [(5,)], "one connection a slot, and one for the sidecar")
 
 
 def test_a_read_only_spell_as_in_a_failover_is_an_outage(celery_setup, postgres, cluster):

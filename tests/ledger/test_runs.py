@@ -21,8 +21,9 @@ from brakeline.ledger import (
     ticks,
     worker_registry,
 )
+from brakeline.ledger.claims import Request
 from brakeline.ledger.database import transaction
-from brakeline.ledger.settling import settle
+from brakeline.ledger.settling import settle, settle_and_claim
 from brakeline.maintenance.reaper import Reaper
 from tests.ledger.steps import ERROR, POLICY, claim, outcomes, submit
 
@@ -39,6 +40,21 @@ def test_of_racing_claims_one_wins(ledger):
     submit("x")
     assert sum(map(bool, at_once(lambda _: claim("x", version=1), range(10)))) == 1
     assert outcomes("x") == ["running"]
+
+
+def test_a_settle_that_claims_another_job_does_both_or_neither(cluster):
+    def attempt(lease, version):
+        following = Request("next", version, "p", "first", "w", "token", 60)
+        return settle_and_claim(done, lease, Finished("7", None, alone=True), "its log", following, 1)
+
+    done, _, lease = submit("done"), submit("next"), claim("done")
+    assert attempt(replace(lease, token="lost"), 1) is None and attempt(lease, 2) is None
+    assert (outcomes("done"), outcomes("next")) == (["running"], [])
+    assert attempt(lease, 1).lease == "token"
+    assert (outcomes("done"), outcomes("next")) == (["ok"], ["running"])
+    ended = queries.state("done")
+    assert (ended.status, ended.lease, queries.data_of("done")) == ("succeeded", None, "7")
+    assert [queries.receipts_of(name)[0].log for name in ("done", "next")] == ["its log", None]
 
 
 def test_a_limit_is_enforced_in_the_claim_without_a_race(ledger):

@@ -1,6 +1,6 @@
 """What a backlog, a fan-out, an old snapshot and idleness cost the engine, and what a bulk submit saves.
 
-python -m benchmarks.engine_load [backlog] [fan_out] [snapshot] [idle] [bulk]
+python -m benchmarks.engine_load [backlog] [fan_out] [snapshot] [idle] [bulk] [cost]
 """
 
 import sys
@@ -103,6 +103,23 @@ def idle(seconds=20):
     print(f"four idle workers of two slots, with PostgreSQL: {share:.0%} of a core, {count} connections")
 
 
+def cost(count=2_000):
+    """What a job costs PostgreSQL, which is what bounds a ledger however many workers it has."""
+    written = "SELECT pg_current_wal_lsn() - '0/0', pg_database_size(current_database())"
+    pipelines = {"one phase": with_brakeline.single, "three phases": with_brakeline.empty}
+    pipelines["under a limit"] = with_brakeline.throttled["limit=4"]
+    with cluster() as site:
+        site.start_worker(concurrency=2)
+        for name, pipeline in pipelines.items():
+            through_brakeline(20, pipeline)
+            processes = site.postgres.tree()
+            before = cpu_seconds(processes), *query(site, written)[0]
+            through_brakeline(count, pipeline)
+            after = cpu_seconds(processes), *query(site, written)[0]
+            cpu, log, size = (float(b - a) / count for a, b in zip(before, after, strict=True))
+            print(f"{name}: {1000 * cpu:.1f} ms of CPU, {log:,.0f} bytes of WAL, {size:,.0f} bytes kept")
+
+
 def bulk():
     with cluster():
         singly = timed(lambda: [with_brakeline.single.submit({"n": n}) for n in range(2_000)]) / 2_000
@@ -112,7 +129,7 @@ def bulk():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (backlog, fan_out, snapshot, idle, bulk)}
+    parts = {part.__name__: part for part in (backlog, fan_out, snapshot, idle, bulk, cost)}
     for chosen in sys.argv[1:] or parts:
         print(f"{chosen} (load {psutil.getloadavg()[0]:.1f})", flush=True)
         parts[chosen]()

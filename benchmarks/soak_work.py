@@ -1,6 +1,6 @@
 """The soak's jobs, written once for Brakeline and once for plain Celery.
 
-Each run appends a line to runs.txt, which neither system controls.
+Each run appends a line to a file, which neither system controls.
 """
 
 import os
@@ -27,12 +27,15 @@ def work(number, phase, is_retry):
     with Path("runs.txt").open("a") as runs:
         runs.write(f"{number} {phase}\n")
     time.sleep(0.005)
-    kind = kind_of(number) if phase == "second" else "healthy"
+    fail_as(kind_of(number) if phase == "second" else "healthy", is_retry)
+    return number
+
+
+def fail_as(kind, is_retry):
     if kind == "kills its process":
         os.kill(os.getpid(), signal.SIGKILL)
     if kind == "always fails" or (kind == "fails once" and not is_retry):
         raise RuntimeError(kind)
-    return number
 
 
 soak = brakeline.Pipeline("soak", max_retries=4, backoff=0.5)
@@ -90,3 +93,28 @@ def step(self, number, phase):
 
 def submit_to_celery(number):
     celery.chain(*(step.si(number, phase) for phase in PHASES), app=app).delay()
+
+
+# The soak of a million has empty phases, and fewer that fail.
+
+
+def rare_fault(number):
+    kinds = {19_997: "kills its process", 4_999: "always fails", 997: "fails once"}
+    return next((kind for every, kind in kinds.items() if number % every == 0), None)
+
+
+def mark(number, phase, is_retry):
+    with Path("marks.txt").open("a") as marks:
+        marks.write(f"{number} {phase}\n")
+    fail_as(phase == "last" and rare_fault(number), is_retry)
+    return number
+
+
+short, long = (brakeline.Pipeline(name, max_retries=4, backoff=0.5) for name in ("short", "long"))
+for pipeline, name in ((long, "first"), (long, "second"), (long, "last"), (short, "last")):
+    pipeline.phase(name=name)(lambda ctx, number, phase=name: mark(number, phase, ctx.attempt > 1))
+
+
+@app.task(name="mark", bind=True, autoretry_for=(Exception,), max_retries=4, default_retry_delay=0.5)
+def mark_task(self, number):
+    mark(number, "last", self.request.retries > 0)

@@ -105,8 +105,8 @@ REMOVALS = {
     ),
     "lease token": Removal(
         "brakeline/ledger/settling.py",
-        'jobs.c.lease == bindparam("token")',
-        '(jobs.c.lease == bindparam("token")) | (jobs.c.attempt > 0)',
+        'found.lease == bindparam("token")',
+        '(found.lease == bindparam("token")) | (found.attempt > 0)',
         RUNS + "test_a_run_that_lost_its_lease_cannot_write",
     ),
     "stale message": Removal(

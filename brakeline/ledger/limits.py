@@ -1,8 +1,22 @@
 """Counts what limits and rates bound. The claim is the gate, and the dispatcher only spares it refusals."""
 
+from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, ScalarSelect, delete, func, insert, literal_column, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Double,
+    Executable,
+    ScalarSelect,
+    Text,
+    bindparam,
+    delete,
+    func,
+    insert,
+    literal_column,
+    select,
+    update,
+)
 from sqlalchemy.ext.compiler import compiles
 
 from brakeline.core.limits import Limits, Rate
@@ -10,6 +24,11 @@ from brakeline.ledger.database import NOW, Transaction, reading, transaction
 from brakeline.ledger.tables import jobs, starts
 
 _OTHER = jobs.alias("other")
+_PARTITION = select(jobs.c.partition).where(jobs.c.id == bindparam("job"))
+_GO_AHEAD = (
+    update(jobs).where(jobs.c.id == bindparam("job"), jobs.c.turn > 0).values(turn=jobs.c.turn - 2.0**32)
+)
+_COUNT_START = insert(starts).values(until=NOW + bindparam("seconds", type_=Double))
 
 
 class _Arrival(ColumnElement[int]):
@@ -57,21 +76,32 @@ def room(pipeline: str, limits: Limits, partition: Any = None) -> dict[str, Colu
     return found
 
 
+@lru_cache(maxsize=1024)
+def _closed(pipeline: str, limits: Limits, is_partitioned: bool) -> Executable:
+    """Whether each option holds the job. Building it would cost a claim more than running it does."""
+    closed, key = (
+        {name: left <= 0 for name, left in room(pipeline, limits).items()},
+        bindparam("key", type_=Text),
+    )
+    if is_partitioned:
+        closed |= {f"partition_{name}": left <= 0 for name, left in room(pipeline, limits, key).items()}
+    if is_partitioned and limits.partition_limit == 1:
+        closed["partition_limit"] |= first_in_line(pipeline, key) != bindparam("job")
+    return select(*(holds.label(name) for name, holds in closed.items()))
+
+
 def holding(tx: Transaction, job_id: str, pipeline: str, partition: str, limits: Limits) -> str | None:
     """The option that keeps this job from starting now, if one does."""
-    closed = {name: left <= 0 for name, left in room(pipeline, limits).items()}
-    if partition:
-        closed |= {f"partition_{name}": left <= 0 for name, left in room(pipeline, limits, partition).items()}
-    if partition and limits.partition_limit == 1:
-        closed["partition_limit"] |= first_in_line(pipeline, partition) != job_id
-    found = tx.execute(select(*closed.values())).one() if closed else ()
-    return next((name for name, holds in zip(closed, found, strict=True) if holds), None)
+    if not (limits.limit or limits.rate or (partition and limits)):
+        return None
+    found = tx.execute(_closed(pipeline, limits, bool(partition)), {"job": job_id, "key": partition})
+    return next((name for name, holds in found.mappings().one().items() if holds), None)
 
 
 def admits(tx: Transaction, job_id: str, pipeline: str, limits: Limits) -> bool:
     partition = ""
     if limits.partition_limit or limits.partition_rate:
-        partition = tx.execute(select(jobs.c.partition).where(jobs.c.id == job_id)).scalar() or ""
+        partition = tx.execute(_PARTITION, {"job": job_id}).scalar() or ""
     # Without the lock, two claims would each count before the other committed.
     if limits.limit or limits.rate:
         tx.lock(f"limit:{pipeline}")
@@ -86,12 +116,11 @@ def note_start(
     if partition and limits.partition_limit == 1:
         # The holder goes ahead of any job that is yet to come. Holders keep their order among themselves, so
         # two whose children need each other's lock cannot wait for ever.
-        holding_now = update(jobs).where(jobs.c.id == job_id, jobs.c.turn > 0)
-        tx.execute(holding_now.values(turn=jobs.c.turn - 2.0**32))
+        tx.execute(_GO_AHEAD, {"job": job_id})
     for key, rate in ({partition: limits.partition_rate} | {"": limits.rate}).items():
         if rate:
-            counted = {"pipeline": pipeline, "partition": key, "lease": lease, "until": NOW + rate.seconds}
-            tx.execute(insert(starts).values(counted))
+            counted = {"pipeline": pipeline, "partition": key, "lease": lease, "seconds": rate.seconds}
+            tx.execute(_COUNT_START, counted)
 
 
 def forget_old_starts() -> None:

@@ -47,6 +47,9 @@ def has_status(status: Status) -> ColumnElement[bool]:
     return jobs.c.status == literal_column(f"'{status.value}'")
 
 
+UNSENT = has_status(Status.QUEUED) & jobs.c.broker_queue.is_(None) & (jobs.c.due_at <= NOW) & ~LATE
+
+
 def unlocked(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
     """The jobs that meet these, less those that another session has locked. A later round finds the rest."""
     free = select(jobs.c.id).where(*conditions).with_for_update(skip_locked=True, key_share=True)

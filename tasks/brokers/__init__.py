@@ -10,7 +10,7 @@ Handler: TypeAlias = Callable[[bytes, int], bool]
 
 
 class BrokerChannel(Protocol):
-    def send(self, message: Message) -> None: ...
+    def send(self, *messages: Message) -> None: ...
 
     def queues_for_slots(self) -> list[str]:
         """Those that this channel reads and a pool process can `pop`, the next in turn first."""

@@ -71,8 +71,9 @@ class Channel(malformed_messages.DropsMalformed, virtual.Channel, BrokerChannel)
     def _folder(self, queue: str) -> Path:
         return self._root / "queues" / f"q{quote(queue, safe='')}"
 
-    def send(self, message: Message) -> None:
-        self._put(message.broker_queue, envelope.build(message))
+    def send(self, *messages: Message) -> None:
+        for message in messages:
+            self._put(message.broker_queue, envelope.build(message))
 
     def _put(self, queue: str, payload: Any, **_: Any) -> None:
         priority = min(max(int(payload["properties"].get("priority") or 0), 0), _TOP)

@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, cast
 
@@ -77,13 +77,10 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
-def publish(messages: Iterable[Message]) -> None:
-    try:
-        for message in messages:
-            with _link.open() as channel:
-                channel.send(message)
-    except BrokerDown:
-        return
+def publish(messages: Sequence[Message]) -> None:
+    if messages:
+        with suppress(BrokerDown), _link.open() as channel:
+            channel.send(*messages)
 
 
 def pop(broker_queues: Sequence[str]) -> dict[str, Any] | None:

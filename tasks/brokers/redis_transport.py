@@ -4,10 +4,10 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
+from itertools import groupby
 from typing import Any
 
 from kombu.transport import redis
-from kombu.utils.json import dumps
 from redis import ConnectionError as RedisConnectionError
 from redis import ResponseError
 
@@ -43,8 +43,9 @@ class Channel(malformed_messages.DropsMalformed, compat.RedisReadHooks, redis.Ch
         super().basic_consume(*args, **options)
         self.connection.resume_polling()
 
-    def send(self, message: Message) -> None:
-        self.client.lpush(self.key(message.broker_queue, message.priority), dumps(envelope.build(message)))
+    def send(self, *messages: Message) -> None:
+        for key, alike in groupby(messages, lambda each: self.key(each.broker_queue, each.priority)):
+            self.client.lpush(key, *(json.dumps(envelope.build(each)) for each in alike))
 
     def queues_for_slots(self) -> list[str]:
         return self.queues_in_turn()
@@ -73,7 +74,7 @@ class Channel(malformed_messages.DropsMalformed, compat.RedisReadHooks, redis.Ch
 
     def put_back(self, built: dict[str, Any]) -> None:
         sent = built["properties"]
-        self.client.rpush(self.key(sent["delivery_info"]["routing_key"], sent["priority"]), dumps(built))
+        self.client.rpush(self.key(sent["delivery_info"]["routing_key"], sent["priority"]), json.dumps(built))
 
     def depths(self, queue: str) -> dict[int, int]:
         with self.conn_or_acquire() as client, client.pipeline() as pipe:

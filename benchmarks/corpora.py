@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from brakeline.testing.repos import GitRepo
+
 DOWNLOADS = Path(__file__).parent / "downloads"
 JSCPD = "jscpd@5.4.3"
 JSCPD_OPTIONS = "-k 50 -l 5 --ignore-identifiers --ignore-literals --max-gap-lines 2 --similarity"
@@ -98,6 +100,21 @@ def fetch(corpus: Corpus) -> Path:
 def copy(corpus: Corpus, destination: Path) -> Path:
     """Outside this checkout, whose .gitignore would hide the files from a tool that honours it."""
     return Path(shutil.copytree(fetch(corpus), destination))
+
+
+def repository(corpus: Corpus, destination: Path, *, tenfold: bool = False) -> GitRepo:
+    """A copy in one commit. `tenfold` adds files of the `LARGE` projects, up to ten times its lines."""
+    repo = GitRepo(copy(corpus, destination))
+    room = 9 * sum(file.read_bytes().count(b"\n") for file in destination.rglob("*.py"))
+    for other in LARGE if tenfold else ():
+        for file in sorted(copy(other, destination / other.package).rglob("*.py")):
+            if room > 0:
+                room -= file.read_bytes().count(b"\n")
+            else:
+                file.unlink()
+    repo.git("config", "gc.auto", "0")
+    repo.commit()
+    return repo
 
 
 def jscpd(folder: Path, output: Path) -> list[str]:

@@ -1,6 +1,6 @@
 """The review's time on Django, with no model: whole processes, beside a scan of the same commit.
 
-python -m benchmarks.review_speed [small] [large]
+python -m benchmarks.review_speed [small] [scale] [large]
 """
 
 import argparse
@@ -8,8 +8,10 @@ import ast
 import json
 import os
 import random
+import statistics
 import tempfile
 from collections import Counter
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -35,22 +37,27 @@ def _review(repo: GitRepo, home: Path) -> tuple[Run, dict[str, Any]]:
     return run, json.loads(report.read_text())
 
 
+def _change(repo: GitRepo, seed: int) -> list[Path]:
+    """Commit a statement added to a function in 20 of Django's files, and a copy in the 5 that it returns."""
+    repo.git("checkout", "--quiet", "-B", "change", "main")
+    files = sorted((repo.path / "django").rglob("*.py"))
+    random.Random(seed).shuffle(files)
+    chosen = list(islice((file for file in files if _functions(file.read_text())), 20 + _COPIED))
+    for file in chosen[:20]:
+        lines = file.read_text().split("\n")
+        lines.insert(_functions(file.read_text())[0].body[-1].lineno - 1, f"    audit({seed}, __name__)")
+        file.write_text("\n".join(lines))
+    for file, origin in zip(chosen, map(Path.read_text, chosen[20:]), strict=False):
+        file.write_text(f"{file.read_text()}\n\n{ast.get_source_segment(origin, _functions(origin)[0])}\n")
+    repo.commit()
+    return chosen[:_COPIED]
+
+
 def small(repo: GitRepo, home: Path, rounds: int) -> None:
-    """Each round is a new change: a statement added to a function in 20 files, and a copy in 5 of them."""
-    texts = {file: file.read_text() for file in sorted((repo.path / "django").rglob("*.py"))}
-    files = [file for file, text in texts.items() if _functions(text)]
+    """Each round is a new change."""
     reviews, scans, found = [], [], 0
     for seed in range(rounds + 1):
-        repo.git("checkout", "--quiet", "-B", "change", "main")
-        chosen = random.Random(seed).sample(files, 20 + _COPIED)
-        for file in chosen[:20]:
-            lines, last = texts[file].split("\n"), _functions(texts[file])[0].body[-1]
-            lines.insert(last.lineno - 1, f"    audit({seed}, __name__)")
-            file.write_text("\n".join(lines))
-        for file, origin in zip(chosen, chosen[20:], strict=False):
-            copy = ast.get_source_segment(texts[origin], _functions(texts[origin])[0])
-            file.write_text(f"{file.read_text()}\n\n{copy}\n")
-        repo.commit()
+        planted = _change(repo, seed)
         run, report = _review(repo, home)
         if seed == 0:
             print(f"20 files, cold cache: {run}")
@@ -58,10 +65,26 @@ def small(repo: GitRepo, home: Path, rounds: int) -> None:
         reviews.append(run)
         scans.append(measure(corpora.brakeline("scan", repo.path, "--ref=change"), home))
         repeated = {each["path"] for each in report["findings"] if each["rule"] == "repeated-code"}
-        found += sum(str(file.relative_to(repo.path)) in repeated for file in chosen[:_COPIED])
+        found += sum(str(file.relative_to(repo.path)) in repeated for file in planted)
         print(f"  round {seed}: {run}; {dict(Counter(each['rule'] for each in report['findings']))}")
     print(f"20 files, warm cache: {typical(reviews)}; found {found} of {_COPIED * rounds} planted copies")
     print(f"a warm scan of the same commits: {typical(scans)}")
+
+
+def scale(repo: GitRepo, home: Path, rounds: int) -> None:
+    """The same changes on Django and on ten times the code, in turn. The first review fills the cache."""
+    tenfold = corpora.repository(corpora.CORPORA["django"], home.with_name("tenfold"), tenfold=True)
+    one, ten = [], []
+    for seed in range(100, 101 + rounds):
+        for each, runs in ((repo, one), (tenfold, ten)):
+            _change(each, seed)
+            runs.append(_review(each, home.with_name(f"{each.path.name}-home"))[0])
+    ratio = statistics.median(
+        ours.seconds / theirs.seconds for ours, theirs in zip(ten[1:], one[1:], strict=True)
+    )
+    print(f"20 files, cold cache, ten times the code: {ten[0]}")
+    print(f"20 files, warm cache, Django: {typical(one[1:])}")
+    print(f"20 files, warm cache, ten times the code: {typical(ten[1:])}, {ratio:.2f} times Django's time")
 
 
 def large(repo: GitRepo, home: Path, rounds: int) -> None:
@@ -88,10 +111,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        repo = GitRepo(corpora.copy(corpora.CORPORA["django"], Path(scratch, "django")))
-        repo.commit()
+        repo = corpora.repository(corpora.CORPORA["django"], Path(scratch, "django"))
         for case in arguments.cases:
-            {"small": small, "large": large}[case](repo, Path(scratch, "home"), arguments.rounds)
+            {"small": small, "scale": scale, "large": large}[case](
+                repo, Path(scratch, "home"), arguments.rounds
+            )
             print(f"load average: {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
 
 

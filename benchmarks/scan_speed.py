@@ -1,6 +1,6 @@
 """The scan's time and memory beside jscpd's: whole processes, in turn, on the same files.
 
-python -m benchmarks.scan_speed [tiny] [django] [scale] [copies]
+python -m benchmarks.scan_speed [tiny] [django] [webpack] [scale] [copies]
 """
 
 import argparse
@@ -12,6 +12,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
@@ -96,45 +97,48 @@ def tiny(scratch: Path, rounds: int) -> None:
     )
 
 
-def django(scratch: Path, rounds: int) -> None:
-    repo = GitRepo(corpora.copy(corpora.CORPORA["django"], scratch / "django"))
-    repo.git("config", "gc.auto", "0")
-    repo.commit()
+def rescan(repo: GitRepo, home: Path, number: int) -> Run:
+    """After a commit that adds a function to one of Django's files."""
     edited = repo.path / "django" / "utils" / "text.py"
+    edited.write_text(edited.read_text() + _FUNCTION.format(n=number))
+    repo.commit()
+    return scan(repo.path, home, cold=False)
+
+
+def compare(name: str, scratch: Path, peer: list[Run], scans: dict[str, list[Run]]) -> None:
+    """Each run is set against the peer's of its round, or against the peer's only one."""
+    print(f"{name}, {summary(scratch)['lines']:,} lines\n  jscpd: {typical(peer)}")
+    for kind, runs in scans.items():
+        ratio = statistics.median(ours.seconds / theirs.seconds for ours, theirs in zip(runs, cycle(peer)))
+        print(f"  {kind}: {typical(runs)}, {ratio:.2f} times jscpd's time")
+
+
+def django(scratch: Path, rounds: int) -> None:
+    repo = corpora.repository(corpora.CORPORA["django"], scratch / "django")
     peer, cold, again = [], [], []
     for number in range(rounds):
         peer.append(measure(corpora.jscpd(repo.path, scratch / "jscpd")))
         cold.append(scan(repo.path, scratch / "home", cold=True))
-        edited.write_text(edited.read_text() + _FUNCTION.format(n=number))
-        repo.commit()
-        again.append(scan(repo.path, scratch / "home", cold=False))
-    print(f"Django, {summary(scratch)['lines']:,} lines\n  jscpd: {typical(peer)}")
-    for name, runs in (("cold", cold), ("after a one-file commit", again)):
-        ratio = statistics.median(
-            ours.seconds / theirs.seconds for ours, theirs in zip(runs, peer, strict=True)
-        )
-        print(f"  {name}: {typical(runs)}, {ratio:.2f} times jscpd's time")
+        again.append(rescan(repo, scratch / "home", number))
+    compare("Django", scratch, peer, {"cold": cold, "after a one-file commit": again})
+
+
+def webpack(scratch: Path, rounds: int) -> None:
+    repo = corpora.repository(corpora.CORPORA["webpack"], scratch / "webpack")
+    peer, cold = [], []
+    for _ in range(rounds):
+        peer.append(measure(corpora.jscpd(repo.path, scratch / "jscpd")))
+        cold.append(scan(repo.path, scratch / "home", cold=True))
+    compare("webpack", scratch, peer, {"cold": cold})
 
 
 def scale(scratch: Path, rounds: int) -> None:
-    root = scratch / "large"
-    corpora.copy(corpora.CORPORA["django"], root / "django")
-    one = typical([scan(root, scratch / "home", cold=True) for _ in range(rounds)])
-    lines = summary(scratch)["lines"]
-    room = 9 * lines
-    for corpus in corpora.LARGE:
-        for file in sorted(corpora.copy(corpus, root / corpus.package).rglob("*.py")):
-            if room > 0:
-                room -= file.read_bytes().count(b"\n")
-            else:
-                file.unlink()
-    ten = scan(root, scratch / "home", cold=True)
-    print(f"{lines:,} lines: {one}\n{summary(scratch)['lines']:,} lines: {ten}")
-    print(
-        f"  {ten.seconds / one.seconds:.1f} times the time, {ten.cpu / one.cpu:.1f} times the CPU time,",
-        end=" ",
-    )
-    print(f"{ten.mib / one.mib:.1f} times the memory")
+    """The peer and the cold scan run once."""
+    repo = corpora.repository(corpora.CORPORA["django"], scratch / "large", tenfold=True)
+    peer = [measure(corpora.jscpd(repo.path, scratch / "jscpd"))]
+    cold = [scan(repo.path, scratch / "home", cold=True)]
+    again = [rescan(repo, scratch / "home", number) for number in range(rounds)]
+    compare("Ten times Django", scratch, peer, {"cold": cold, "after a one-file commit": again})
 
 
 def copies(scratch: Path, rounds: int) -> None:
@@ -148,7 +152,7 @@ def copies(scratch: Path, rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    measures = {each.__name__: each for each in (tiny, django, scale, copies)}
+    measures = {each.__name__: each for each in (tiny, django, webpack, scale, copies)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("measures", nargs="*", default=["tiny", "django"], help=", ".join(measures))
     parser.add_argument("--rounds", type=int, default=5)

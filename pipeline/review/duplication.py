@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import fields, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from brakeline.errors import InvalidInput, Refuse
 from brakeline.pipeline.repos import repo_config
@@ -13,6 +14,7 @@ from brakeline.pipeline.repos.repository import Repository
 from brakeline.pipeline.review.change import Change
 from brakeline.pipeline.review.copies import Judge
 from brakeline.pipeline.review.findings import Outcome
+from brakeline.pipeline.review.index import index_of
 from brakeline.pipeline.review.neighbours import neighbours
 from brakeline.pipeline.review.notebooks import Notebooks
 from brakeline.pipeline.scan import cache
@@ -24,6 +26,7 @@ from brakeline.pipeline.scan.matching import Criteria, find_copies
 from brakeline.pipeline.scan.options import Options
 from brakeline.pipeline.scan.patterns import Patterns
 from brakeline.pipeline.scan.plan import Plan, Source
+from brakeline.pipeline.scan.revisions import differing
 from brakeline.pipeline.scan.testcode import Treatment
 
 
@@ -37,14 +40,16 @@ def plan_for(change: Change) -> Plan:
     rules = _rules(options, own, options.tests)
     head, base = Inventory(), Inventory()
     head.add_commit(0, store, change.head, rules)
-    base.add_commit(0, store, change.merge_base, rules)
+    paths, before = differing(store, "diff-tree", "-r", "--relative", change.merge_base, change.head)
+    base.add_entries(0, store, before, rules)
+    base_files = sorted([*(file for file in head.files if file.path not in paths), *base.files])
     skipped = [skip for skip in head.skipped if shown(skip[1]) in change.reviewed]
     sources = [Source(repository, change.head, change.merge_base)]
     if own is not None:
         for other in repositories.every():
             if other.enabled and other.location != own.location and set(other.groups) & set(own.groups):
                 sources.append(_add(head, len(sources), other, options.tests))
-    return Plan(sources, options, head.files, base.files, skipped)
+    return Plan(sources, options, head.files, base_files, skipped)
 
 
 def _rules(options: Options, known: repositories.Repo | None, tests: Treatment) -> Rules:
@@ -70,9 +75,17 @@ def examine(change: Change, plan: Plan) -> Outcome:
     wanted = plan.options.model_dump(include={each.name for each in fields(Criteria)}, exclude_none=True)
     criteria = replace(Criteria(**wanted), across=False)
     departed = set(plan.baseline_files) - set(plan.files)
-    everything, unreadable = cache.load(replace(plan, files=[*plan.files, *sorted(departed)]))
     notebooks = Notebooks(change, plan)
-    near = _places_near(notebooks.change, everything, departed, criteria)
+    old_paths = {diff.old_path for diff in change.reviewed.values()}
+    edited = [file for file in plan.files if not file.repo and shown(file.path) in change.reviewed]
+    edited += sorted(file for file in departed if shown(file.path) in old_paths)
+    own, unreadable = cache.load(replace(plan, files=edited))
+    changed = index_of(own, criteria.min_tokens, _changed_statements(notebooks.change, own, departed))
+    alike = neighbours(replace(plan, files=[*plan.files, *sorted(departed)]), changed, criteria)
+    near = {(file.repo, shown(file.path)) for file in alike}
+    for diff in change.files:
+        if near & (names := {(0, diff.path), (0, diff.old_path)}):
+            near |= names
 
     def narrowed(files: list[File]) -> Corpus:
         return cache.load(
@@ -89,9 +102,9 @@ def examine(change: Change, plan: Plan) -> Outcome:
     findings = list(map(notebooks.placed, findings))
 
     outcome = Outcome(findings, ignored={shown(path): f"{why} in the scan" for _, path, why in plan.skipped})
-    read = {file.path for file in everything.files if not file.repo and file not in departed}
-    for repo, path, why in unreadable:
-        if not repo and path not in read and shown(path) in change.reviewed:
+    read = {file.path for file in own.files if file not in departed}
+    for _, path, why in unreadable:
+        if path not in read and shown(path) in change.reviewed:
             by_design = why.startswith(("generated", "minified", OTHER_NOTEBOOK))
             (outcome.ignored if by_design else outcome.unread)[shown(path)] = why
     outcome.notes += [
@@ -102,15 +115,13 @@ def examine(change: Change, plan: Plan) -> Outcome:
     return outcome
 
 
-def _places_near(
-    change: Change, corpus: Corpus, departed: Collection[File], criteria: Criteria
-) -> set[tuple[int, str]]:
-    """The repository and path of each file that resembles the changed code, as it is or as it was."""
+def _changed_statements(change: Change, corpus: Corpus, departed: Collection[File]) -> NDArray[np.bool_]:
+    """Of the changed files, as they are and as they were."""
     by_old_path = {diff.old_path: diff for diff in change.reviewed.values() if diff.status != "added"}
     changed = np.zeros(len(corpus.shapes), bool)
     for number, file in enumerate(corpus.files):
         old = file in departed
-        if file.repo or not (diff := (by_old_path if old else change.reviewed).get(shown(file.path))):
+        if not (diff := (by_old_path if old else change.reviewed).get(shown(file.path))):
             continue
         lines = np.array([line.old if old else line.new for line in diff.lines if line.sign != " "], np.int64)
         own = slice(*corpus.file_starts[number : number + 2])
@@ -118,11 +129,4 @@ def _places_near(
         firsts = corpus.first_lines[own]
         reach = np.maximum(corpus.last_lines[own], np.append(firsts[1:], np.iinfo(np.int64).max))
         changed[own] = lines.searchsorted(firsts) < lines.searchsorted(reach, "right")
-    near = {
-        (corpus.files[n].repo, shown(corpus.files[n].path)) for n in neighbours(corpus, changed, criteria)
-    }
-    for diff in change.files:
-        names = {(0, diff.path), (0, diff.old_path)}
-        if names & near:
-            near |= names
-    return near
+    return changed

@@ -1,66 +1,83 @@
 """Find the few files that could hold a copy of some changed code, so that only those are matched."""
 
-from collections import defaultdict
+from collections.abc import Container, Iterator
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
+from rapidfuzz.distance import Indel
 
-from brakeline.pipeline.scan import noise
+from brakeline.pipeline.review.index import Index, load
+from brakeline.pipeline.scan import cache
 from brakeline.pipeline.scan.arrays import Integers, ranges
-from brakeline.pipeline.scan.corpus import Corpus, Span
+from brakeline.pipeline.scan.fingerprint import SKETCH
+from brakeline.pipeline.scan.inventory import File
 from brakeline.pipeline.scan.matching import Criteria
+from brakeline.pipeline.scan.near import LONGEST, SHARED_GRAMS
+from brakeline.pipeline.scan.plan import Plan
 
-_SHARED_GRAMS = 4
-# Beyond this many changed functions, asking about each costs more than matching everything.
-_MOST_FUNCTIONS = 2_000
+# Beyond this many changed functions, or pairs to compare, asking about each costs more than matching all.
+_MOST_FUNCTIONS, _MOST_PAIRS = 2_000, 200_000
+_FILTER_BITS = 20
 
-
-def neighbours(corpus: Corpus, changed: NDArray[np.bool_], criteria: Criteria) -> set[int]:
-    """The numbers of the files that resemble code around a `changed` statement, its own file too."""
-    before = np.concatenate([[0], np.cumsum(changed)])
-    starts, ends = corpus.function_starts, corpus.function_ends
-    large = np.flatnonzero(corpus.tokens_before[ends] - corpus.tokens_before[starts] >= criteria.min_tokens)
-    touched = large[before[ends[large]] > before[starts[large]]]
-    if len(touched) > _MOST_FUNCTIONS:
-        return set(range(len(corpus.files)))
-    functions = [
-        *_with_shared_grams(corpus, large, touched, criteria),
-        *_with_one_outline(corpus, large, touched),
-    ]
-    statements = [*starts[functions].tolist(), *_in_shared_runs(corpus, before, criteria.min_tokens).tolist()]
-    return set(corpus.file_of[statements].tolist())
+_Function = tuple[str, int, int]
+"""Its file's key, its first token there, and its size."""
 
 
-def _in_shared_runs(corpus: Corpus, changed_before: Integers, min_tokens: int) -> Integers:
-    ends = np.searchsorted(corpus.tokens_before, corpus.tokens_before[:-1] + min_tokens)
-    starts = np.flatnonzero(ends <= corpus.file_starts[corpus.file_of + 1])
-    runs = corpus.shape_of(starts, ends[starts])
-    shared: Integers = starts[np.isin(runs, runs[changed_before[ends[starts]] > changed_before[starts]])]
-    return shared
+def neighbours(plan: Plan, changed: Index, criteria: Criteria) -> set[File]:
+    """The plan's files that resemble the `changed` code, which is in some of them."""
+    if len(changed.functions) > _MOST_FUNCTIONS:
+        return set(plan.files)
+    keys = list(map(cache.key, plan.files))
+    files = dict(zip(keys, plan.files, strict=True))
+    parts = load(plan, files, criteria.min_tokens)
+    found = {key for part in parts for key in _with_one_shape(part, changed)}
+    others = files.keys() - found
+    pairs = (pair for part in parts for pair in _with_shared_grams(part, changed, others, criteria))
+    if len(some := list(islice(pairs, _MOST_PAIRS))) == _MOST_PAIRS:
+        return set(plan.files)
+    opened = cache.opened(plan, list({files[key] for pair in some for key, _, _ in pair}))
+    for pair in some:
+        if (key := pair[1][0]) not in found:
+            signs = (bytes(opened[key].signs[start : start + size]) for key, start, size in pair)
+            if Indel.normalized_similarity(*signs, score_cutoff=criteria.similarity):
+                found.add(key)
+    return {file for key, file in zip(keys, plan.files, strict=True) if key in found}
 
 
-def _with_shared_grams(corpus: Corpus, large: Integers, touched: Integers, criteria: Criteria) -> set[int]:
-    sizes = corpus.token_starts[corpus.function_ends] - corpus.token_starts[corpus.function_starts]
-    sketches = corpus.sketches[large]
-    rows, columns = np.nonzero(np.isin(sketches, corpus.sketches[touched]) & (sketches > 0))
-    order = np.argsort(sketches[rows, columns])
-    grams, owners = sketches[rows, columns][order], large[rows[order]]
-    found: set[int] = set()
-    for function in touched.tolist():
-        first, last = (grams.searchsorted(corpus.sketches[function], side) for side in ("left", "right"))
-        others, shared = np.unique(owners[ranges(first, last - first)], return_counts=True)
-        ours, theirs = sizes[function], sizes[others]
-        possible = 2 * np.minimum(ours, theirs) >= criteria.similarity * (ours + theirs)
-        found.update(others[possible & (shared >= _SHARED_GRAMS)].tolist())
+def _with_one_shape(index: Index, changed: Index) -> set[str]:
+    """A copy whose every attribute was renamed shares neither a run nor a gram, but has the outline."""
+    runs = index.runs["file"][_among(index.runs["hash"], changed.runs["hash"])]
+    functions = index.functions["file"][_among(index.functions["outline"], changed.functions["outline"])]
+    return {index.keys[file] for file in {*runs.tolist(), *functions.tolist()}}
+
+
+def _with_shared_grams(
+    index: Index, changed: Index, wanted: Container[str], criteria: Criteria
+) -> Iterator[tuple[_Function, _Function]]:
+    """Each changed function, with each of those in the `wanted` files that could be a near copy of it."""
+    sketches, ours = index.functions["sketch"].ravel(), changed.functions["sketch"]
+    shared = _among(sketches, ours[ours > 0])
+    shared = shared[sketches[shared].argsort()]
+    grams, owners = sketches[shared], shared // SKETCH
+    places, sizes = index.functions[["file", "start", "size"]], index.functions["size"].astype(np.int64)
+    for (file, start, size), sketch in zip(
+        changed.functions[["file", "start", "size"]].tolist(), ours, strict=True
+    ):
+        first, last = (grams.searchsorted(sketch, side) for side in ("left", "right"))
+        others, counts = np.unique(owners[ranges(first, last - first)], return_counts=True)
+        theirs = sizes[others]
+        possible = 2 * np.minimum(size, theirs) >= criteria.similarity * (size + theirs)
+        possible &= (counts >= SHARED_GRAMS) & (np.maximum(size, theirs) <= LONGEST)
+        for other, *tokens in places[others[possible]].tolist():
+            if index.keys[other] in wanted:
+                yield (changed.keys[file], start, size), (index.keys[other], *tokens)
+
+
+def _among(hashes: NDArray[np.uint32], few: NDArray[np.uint32]) -> Integers:
+    """Where `hashes` has one of `few`. A table of their last bits rules out most without sorting them."""
+    table, mask = np.zeros(1 << _FILTER_BITS, bool), (1 << _FILTER_BITS) - 1
+    table[few & mask] = True
+    likely = np.flatnonzero(table[hashes & mask])
+    found: Integers = likely[np.isin(hashes[likely], few)]
     return found
-
-
-def _with_one_outline(corpus: Corpus, large: Integers, touched: Integers) -> list[int]:
-    """A copy whose every attribute was renamed shares neither a run nor a gram with its origin."""
-    sizes = corpus.token_starts[corpus.function_ends] - corpus.token_starts[corpus.function_starts]
-    by_outline = defaultdict(list)
-    for function in large[np.isin(sizes[large], sizes[touched])].tolist():
-        span = Span(corpus.function_starts.item(function), corpus.function_ends.item(function))
-        by_outline[noise.blind(corpus.signs[corpus.token_range(span)])].append(function)
-    wanted = set(touched.tolist())
-    return [function for same in by_outline.values() if not wanted.isdisjoint(same) for function in same]

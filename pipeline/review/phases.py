@@ -14,6 +14,7 @@ from brakeline.pipeline.scan.settings import scan_settings
 
 if TYPE_CHECKING:
     from brakeline.pipeline.review.change import Change
+    from brakeline.pipeline.scan.plan import Plan
 
 Json = dict[str, Any]
 
@@ -68,7 +69,7 @@ def examine(ctx: Context, data: Json) -> Json | FanOut:
     if len(missing) > 2:
         parts = [{"plan": each.pack()} for each in missing]
         return FanOut("scan.fingerprint", parts, partial=True, carry=plan.pack())
-    return duplication.examine(change, plan).to_json()
+    return _copies(change, plan)
 
 
 @batch.phase(timeout=3600)
@@ -76,13 +77,9 @@ def collect(ctx: Context, data: Json) -> Json:
     """The batch's outcome. After a cold cache has been filled, the matching is still to do."""
     if ctx.carry is None:
         return data
-    from brakeline.pipeline.review import duplication, limits
-    from brakeline.pipeline.scan.ledger import fingerprints
     from brakeline.pipeline.scan.plan import Plan
 
-    outcome = duplication.examine(_change(_parent(ctx)), Plan.unpack(ctx.carry))
-    fingerprints.trim(scan_settings().scan_cache_mb * limits.MIB)
-    return outcome.to_json()
+    return _copies(_change(_parent(ctx)), Plan.unpack(ctx.carry))
 
 
 @reviewing.phase
@@ -107,6 +104,15 @@ def finalize(ctx: Context, data: list[Json | None]) -> Json:
     from brakeline.pipeline.review.github import posting
 
     return posting.publish(ctx, change, build)
+
+
+def _copies(change: "Change", plan: "Plan") -> Json:
+    from brakeline.pipeline.review import duplication, limits
+    from brakeline.pipeline.scan.ledger import fingerprints
+
+    outcome = duplication.examine(change, plan)
+    fingerprints.trim(scan_settings().scan_cache_mb * limits.MIB)
+    return outcome.to_json()
 
 
 def _parent(ctx: Context) -> str:

@@ -43,6 +43,13 @@ class RangeHasher:
         return hashes
 
 
+def combined(hashes: Hashes, sizes: Integers) -> Hashes:
+    """One hash for each of some lists, given their values in order and their sizes."""
+    edges, sums = offsets(sizes), np.zeros(len(hashes) + 1, np.uint64)
+    mix(hashes + mix(ranges(np.zeros_like(sizes), sizes).astype(np.uint64))).cumsum(out=sums[1:])
+    return np.diff(sums[edges])
+
+
 def numbered(texts: list[bytes]) -> tuple[list[bytes], Integers]:
     """The distinct texts in order, and which of them each text is."""
     numbers: dict[bytes, int] = defaultdict(count().__next__)
@@ -56,7 +63,7 @@ def ranges(starts: Integers, counts: Integers) -> Integers:
     return whole
 
 
-def offsets(counts: Sequence[int] | Integers) -> Integers:
+def offsets(counts: Sequence[int] | Integers | NDArray[np.bool_]) -> Integers:
     """Where each of some pieces starts once they are joined, and then where the last one ends."""
     starts = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=starts[1:])
@@ -76,10 +83,10 @@ def run_starts(values: NDArray[Any]) -> NDArray[np.bool_]:
     return starts
 
 
-def repeated(keys: Hashes, items: Integers) -> tuple[Integers, Integers]:
-    """The items whose key occurs more than once, in classes of equal key, and each class's size.
+def repeated(keys: Hashes) -> tuple[Integers, Integers]:
+    """The indexes of the keys that occur more than once, in classes of equal key, and each class's size.
 
-    Items keep their order within a class.
+    They keep their order within a class.
     """
     order = np.argsort(keys)
     first = run_starts(keys[order])
@@ -87,5 +94,4 @@ def repeated(keys: Hashes, items: Integers) -> tuple[Integers, Integers]:
     order, first = order[shared], first[shared]
     classes = np.cumsum(first)
     # Two unstable sorts cost less than one stable one.
-    order = np.sort(classes << 32 | order) & 0xFFFFFFFF
-    return items[order], np.bincount(classes)[1:]
+    return np.sort(classes << 32 | order) & 0xFFFFFFFF, np.bincount(classes)[1:]

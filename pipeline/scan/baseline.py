@@ -12,16 +12,19 @@ from numpy.typing import NDArray
 from rapidfuzz.distance import Indel
 
 from brakeline.pipeline.scan.corpus import Corpus, Span
+from brakeline.pipeline.scan.index import Index
 from brakeline.pipeline.scan.inventory import File
 from brakeline.pipeline.scan.matching import Copies, Criteria, find_copies
 
 
-def new_places(head: Corpus, found: Sequence[Copies], base: Corpus, criteria: Criteria) -> set[Span]:
+def new_places(
+    head: Corpus, found: Sequence[Copies], base: Corpus, criteria: Criteria, index: Index | None = None
+) -> set[Span]:
     """The places in `found` that have no origin in `base`.
 
     A place in a file whose content did not change is its own origin. Any other needs one in a file that
     changed or went: the same code, or else a known copy that was edited into it. Within a group an
-    origin serves once, which is what makes a third copy new.
+    origin serves once, which is what makes a third copy new. `index` is that of `base`.
     """
     arrived, departed = _unmatched(head.files, base.files), _unmatched(base.files, head.files)
     gone = np.flatnonzero(np.isin(base.file_of, list(departed)))
@@ -32,7 +35,7 @@ def new_places(head: Corpus, found: Sequence[Copies], base: Corpus, criteria: Cr
     @functools.cache
     def known() -> _Origins:
         # Comments count towards min_lines, and adding one must not make a copy new.
-        before = find_copies(base, replace(criteria, min_lines=1)) if departed else []
+        before = find_copies(base, replace(criteria, min_lines=1), index) if departed else []
         spans = [span for copies in before for span in copies.spans]
         return _Origins(base, [span for span in spans if base.file_of.item(span.start) in departed])
 

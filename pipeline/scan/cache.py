@@ -58,18 +58,23 @@ def make(
     return made
 
 
+def opened(plan: Plan, files: Sequence[File], *, baseline: bool = False) -> dict[str, fingerprint.Sections]:
+    """The files' fingerprints, by key."""
+    wanted = {key(file): file for file in files}
+    found = fingerprints.get(wanted)
+    # The cache may have been cleared or trimmed since the fan-out, or filled by workers of another version.
+    if len(found) < len(wanted):
+        found |= make(plan, [file for file in files if key(file) not in found], baseline=baseline)
+    return {name: fingerprint.sections(found.get(name, _CHANGED)) for name in wanted}
+
+
 def load(plan: Plan, *, baseline: bool = False) -> tuple[Corpus, list[tuple[int, str, str]]]:
     """The corpus of a plan's files, and the files that their content keeps out of it."""
     files = plan.baseline_files if baseline else plan.files
-    keys = list(map(key, files))
-    found = fingerprints.get(set(keys))
-    # The cache may have been cleared or trimmed since the fan-out, or filled by workers of another version.
-    missing = [file for file, name in zip(files, keys, strict=True) if name not in found]
-    if missing:
-        found |= make(plan, missing, baseline=baseline)
+    found = opened(plan, files, baseline=baseline)
     kept, parts, skipped = [], [], []
-    for file, name in zip(files, keys, strict=True):
-        part = fingerprint.sections(found.get(name, _CHANGED))
+    for file in files:
+        part = found[key(file)]
         if part.skipped:
             skipped.append((file.repo, file.path, bytes(part.skipped).decode()))
         else:

@@ -76,6 +76,7 @@ class Corpus:
         self.function_starts = functions["start"] + first_statement
         self.function_ends = functions["end"] + first_statement
         self.function_names = functions["name"]
+        self.outlines = functions["outline"] + self.families[self.function_starts]
         self.sketches = functions["sketch"]
         self.function_parents = _shifted(functions["parent"], np.repeat(first_function, function_counts))
         self.function_of = _shifted(statements["function"], first_function[self.file_of])
@@ -87,6 +88,7 @@ class Corpus:
             self.first_lines.data,
             self.last_lines.data,
         )
+        self._tests = self.tests.tobytes()
         self._file_tokens = self.token_starts[self.file_starts].data
 
     def _discount_tests(self) -> None:
@@ -98,9 +100,15 @@ class Corpus:
                 file = self.file_of.item(start)
                 self.lines[file] = max(0, self.lines[file] - height)
 
+    def shortest_runs(self, min_tokens: int) -> tuple[Integers, Integers]:
+        """Each statement from which its file has that many tokens more, and where they end."""
+        ends = self.tokens_before.searchsorted(self.tokens_before[:-1] + min_tokens)
+        starts = np.flatnonzero(ends <= self.file_starts[1:].repeat(np.diff(self.file_starts)))
+        return starts, ends[starts]
+
     def is_test(self, *spans: Span) -> bool:
         """Whether all of these places are test code: by their paths, by a pattern, or as inline tests."""
-        return all(self.tests[start:end].all() for start, end in spans)
+        return all(self._tests.find(0, start, end) < 0 for start, end in spans)
 
     def tokens(self, span: Span) -> int:
         return self._written[span.end] - self._written[span.start]

@@ -4,7 +4,6 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, fields
-from functools import partial
 from typing import Any
 
 from pydantic_core import to_json
@@ -12,8 +11,8 @@ from pydantic_core import to_json
 from brakeline.pipeline.scan import cache, groups, limits
 from brakeline.pipeline.scan.baseline import new_places
 from brakeline.pipeline.scan.corpus import Corpus
-from brakeline.pipeline.scan.descriptions import remembering
 from brakeline.pipeline.scan.gates import gates
+from brakeline.pipeline.scan.index import Index, entry_for
 from brakeline.pipeline.scan.inventory import Skip, on_purpose, shown
 from brakeline.pipeline.scan.matching import Criteria, find_copies
 from brakeline.pipeline.scan.plan import Plan
@@ -28,10 +27,13 @@ def findings(plan: Plan, *, refresh: bool = False) -> Json:
     wanted = plan.options.model_dump(include={option.name for option in fields(Criteria)}, exclude_none=True)
     criteria = Criteria(**wanted)
     corpus, left_out = cache.load(plan)
-    found = find_copies(corpus, criteria)
+    index = Index(corpus, entry_for(plan, criteria), refresh=refresh)
+    found = find_copies(corpus, criteria, index)
     new = None
     if plan.options.baseline:
-        new = new_places(corpus, found, cache.load(plan, baseline=True)[0], criteria)
+        base = cache.load(plan, baseline=True)[0]
+        of_base = Index(base, entry_for(plan, criteria, "baseline"), refresh=refresh)
+        new = new_places(corpus, found, base, criteria, of_base)
     names = [shown(each.repository.name) for each in plan.sources]
     duplicated = groups.duplicated_lines(corpus, found)
     tests = plan.options.tests or "apart"
@@ -48,14 +50,7 @@ def findings(plan: Plan, *, refresh: bool = False) -> Json:
     }
     if new is not None:
         summary["new_groups"] = sum(any(span in new for span in copies.spans) for copies in found)
-    described = groups.describe(
-        corpus,
-        found,
-        names,
-        new,
-        partial(remembering, plan, corpus, refresh=refresh),
-        tests_apart=tests == "apart",
-    )
+    described = groups.describe(corpus, found, names, new, index, tests_apart=tests == "apart")
     unreachable = [(repo, "", each.error) for repo, each in enumerate(plan.sources) if each.error]
     skipped = sorted([*unreachable, *left_out, *plan.skipped][: limits.LISTED_SKIPS])
     return {

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from brakeline.pipeline.scan import embedded, source, syntax
 from brakeline.pipeline.scan.arrays import Hashes, RangeHasher, mix, offsets, ranges, run_starts
 from brakeline.pipeline.scan.languages import BY_NAME, Language
-from brakeline.pipeline.scan.tokens import BARRIER, END, Tokens, flatten, tokenize
+from brakeline.pipeline.scan.tokens import BARRIER, END, MEMBER, Tokens, flatten, tokenize
 
-FORMAT = 8
+FORMAT = 9
 """Raise it with any change to what a fingerprint holds, or cached ones will be read as if they were new."""
 
 SKETCH = 24
@@ -38,9 +38,16 @@ STATEMENT = np.dtype(
 )
 """`shape` ignores variables' names and literals' values. `function` is the innermost around it, or -1."""
 FUNCTION = np.dtype(
-    [("start", "<i4"), ("end", "<i4"), ("parent", "<i4"), ("name", "<u4"), ("sketch", "<u4", SKETCH)]
+    [
+        ("start", "<i4"),
+        ("end", "<i4"),
+        ("parent", "<i4"),
+        ("name", "<u4"),
+        ("outline", "<u8"),
+        ("sketch", "<u4", SKETCH),
+    ]
 )
-"""`start` and `end` count statements. The sketch is padded with zeros."""
+"""`start` and `end` count statements. `outline` ignores all names. The sketch is padded with zeros."""
 
 _HEADER = struct.Struct("<8I")
 _COUNTS = struct.Struct("<2I")
@@ -206,6 +213,8 @@ def _functions(tokens: Tokens, shapes: Hashes, statements: NDArray[np.void]) -> 
     functions = np.zeros(len(tokens.functions), FUNCTION)
     spans = tokens.statements.searchsorted(tokens.functions[:, :2])
     functions["start"], functions["end"], functions["name"] = spans[:, 0], spans[:, 1], tokens.functions[:, 2]
+    blind = np.minimum(tokens.signs, MEMBER).astype(np.uint64)
+    functions["outline"] = RangeHasher(blind)(tokens.functions[:, 0], tokens.functions[:, 1])
     owners, parents = statements["function"], functions["parent"]
     owners[:] = -1
     for number, (start, end) in enumerate(spans.tolist()):

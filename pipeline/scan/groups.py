@@ -1,23 +1,22 @@
 """Describe groups of copies as the report's JSON."""
 
 import hashlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from brakeline.pipeline.scan import cores, limits, ranking, risk
+from brakeline.pipeline.scan.arrays import combined
 from brakeline.pipeline.scan.corpus import Corpus, Span
 from brakeline.pipeline.scan.differences import Comparison, Difference, compare, contrast
+from brakeline.pipeline.scan.index import Index
 from brakeline.pipeline.scan.inventory import shown
 from brakeline.pipeline.scan.matching import Copies
 from brakeline.pipeline.scan.suggestions import suggest
 
 Json = dict[str, Any]
-Wanted = tuple[Copies, int]
-"""A group, and how many of its members to list."""
-Describe = Callable[[list[Wanted]], list[Json]]
 
 _GRAVITY = (
     "negation",
@@ -39,14 +38,11 @@ def describe(
     found: Sequence[Copies],
     repos: Sequence[str],
     new: Collection[Span] | None = None,
-    through: Callable[[list[Wanted], Describe], list[Json]] = lambda wanted, afresh: afresh(wanted),
+    index: Index | None = None,
     *,
     tests_apart: bool = True,
 ) -> list[Json]:
-    """The groups that fit in a report, best first. `new` holds the places that a baseline lacks.
-
-    `through` may answer with descriptions that it has kept, which are never changed here.
-    """
+    """The groups that fit in a report, best first. `new` holds the places that a baseline lacks."""
 
     def is_new(copies: Copies) -> bool:
         return new is not None and any(span in new for span in copies.spans)
@@ -54,9 +50,6 @@ def describe(
     def weight(copies: Copies) -> tuple[bool, bool, int]:
         leads = not (tests_apart and corpus.is_test(*copies.spans))
         return is_new(copies), leads, sum(map(corpus.tokens, copies.spans[1:]))
-
-    def afresh(wanted: list[Wanted]) -> list[Json]:
-        return cores.run_all([partial(_group, corpus, repos, *each) for each in wanted])
 
     listed, room = [], limits.LISTED_MEMBERS
     for copies in sorted(found, key=weight, reverse=True)[: limits.LISTED_GROUPS]:
@@ -66,7 +59,9 @@ def describe(
         room -= len(copies.spans)
 
     groups, ids = [], set()
-    for (copies, _), described in zip(listed, through(listed, afresh), strict=True):
+    for (copies, _), described in zip(
+        listed, _described(corpus, repos, listed, index or Index(corpus)), strict=True
+    ):
         group: Json = described | {"test": corpus.is_test(*copies.spans)}
         group["members"] = [
             member | ({} if new is None else {"new": span in new})
@@ -90,6 +85,24 @@ def duplicated_lines(corpus: Corpus, found: Sequence[Copies]) -> list[int]:
         counts[file] += max(0, last - max(first - 1, reach))
         reach = max(reach, last)
     return counts
+
+
+def _described(
+    corpus: Corpus, repos: Sequence[str], listed: list[tuple[Copies, int]], index: Index
+) -> list[Json]:
+    """Of each group, given how many of its members to list."""
+
+    def afresh(numbers: list[int]) -> list[Json]:
+        # In the files' order, so that each process that shares the work opens few of them.
+        in_order = sorted(numbers, key=lambda number: listed[number][0].spans[0])
+        made = cores.run_all([partial(_group, corpus, repos, *listed[number]) for number in in_order])
+        return list(map(dict(zip(in_order, made, strict=True)).__getitem__, numbers))
+
+    spans = np.fromiter((edge for copies, _ in listed for span in copies.spans for edge in span), np.int64)
+    keys = combined(
+        index.places(spans[::2], spans[1::2]), np.array([len(each.spans) for each, _ in listed], np.int64)
+    )
+    return index.recall("descriptions", keys + np.array([room for _, room in listed], np.uint64), afresh)
 
 
 def _in_order(copies: Copies) -> list[Span]:

@@ -1,16 +1,21 @@
 """From a corpus to its groups of copies, with each duplication chosen once."""
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, pairwise, starmap
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from brakeline.pipeline.scan import near, noise
-from brakeline.pipeline.scan.arrays import Integers
+from brakeline.pipeline.scan.arrays import Integers, combined, offsets, repeated, run_starts
 from brakeline.pipeline.scan.corpus import Corpus, Span
-from brakeline.pipeline.scan.repeats import repeats
+from brakeline.pipeline.scan.index import Index
+from brakeline.pipeline.scan.overlaps import components
+from brakeline.pipeline.scan.repeats import apart, repeats
 from brakeline.pipeline.scan.tokens import END, word
 
 _CLOSING_SIGNS = frozenset([END, *b")]},;"])
@@ -41,80 +46,136 @@ class _Candidate(NamedTuple):
     """Whether it has been told from noise already."""
 
 
-def find_copies(corpus: Corpus, criteria: Criteria) -> list[Copies]:
-    return _Search(corpus, criteria).choose() if len(corpus.shapes) else []
+_Rank = tuple[bool, int, int]
+"""Whether a group's candidate is a fragment, less the tokens that it saves, and where it starts."""
+_Encoded = tuple[str, bool, int, list[tuple[int, int, int]]]
+
+
+def find_copies(corpus: Corpus, criteria: Criteria, index: Index | None = None) -> list[Copies]:
+    return _Search(corpus, criteria, index or Index(corpus)).groups() if len(corpus.shapes) else []
 
 
 class _Search:
-    def __init__(self, corpus: Corpus, criteria: Criteria) -> None:
-        self.corpus, self.criteria = corpus, criteria
+    def __init__(self, corpus: Corpus, criteria: Criteria, index: Index) -> None:
+        self.corpus, self.criteria, self.index = corpus, criteria, index
         self.renamed = "renamed" in criteria.kinds or "exact" not in criteria.kinds
         self.keys = corpus.shapes if self.renamed else corpus.texts
         self.hasher = corpus.shape_of if self.renamed else corpus.text_of
         self.owners = np.full(len(corpus.shapes), -1)
-        """For each statement, the chosen group that reports it."""
+        """For each statement, which of its component's groups reports it."""
         self.lengths = np.diff(corpus.tokens_before)
 
-    def choose(self) -> list[Copies]:
+    def groups(self) -> list[Copies]:
+        """Candidates compete only for code that they share, so each component is decided by itself."""
+        functions = self._functions()
+        numbers = np.fromiter(chain(*functions), np.int64)
+        whole = self.corpus.function_starts[numbers], self.corpus.function_ends[numbers]
+        runs = repeats(self.corpus, self.keys, self.hasher, self.criteria.min_tokens)
+        counts = np.fromiter(map(len, functions), np.int64)
+        starts, ends, sizes = map(np.concatenate, zip((*whole, counts), *runs, strict=True))
+        homes = components(starts, ends, sizes)
+        edges, members, first_members = (
+            offsets(sizes),
+            homes.argsort(kind="stable"),
+            offsets(np.bincount(homes)),
+        )
+
+        # A component's key names each of its candidates, their places, and the order of those places.
+        hashes = self.index.places(starts, ends)
+        hashes += (combined(hashes, sizes) + (np.arange(len(sizes)) < len(functions))).repeat(sizes)
+        order = np.lexsort((starts, homes.repeat(sizes)))
+        counts = np.bincount(homes.repeat(sizes))
+        keys = combined(hashes[order], counts)
+        in_order = starts[order].tolist()
+        places = [in_order[first:last] for first, last in pairwise(offsets(counts).tolist())]
+
+        def candidates(component: int) -> Iterator[_Candidate]:
+            for number in members[first_members[component] : first_members[component + 1]].tolist():
+                first, last = edges.item(number), edges.item(number + 1)
+                listed = starts[first:last].tolist()
+                if number < len(functions):
+                    yield _Candidate(list(map(Span, listed, ends[first:last].tolist())), True, judged=True)
+                else:
+                    yield from self._runs(listed, ends.item(first) - listed[0])
+
+        decided = self.index.recall(
+            "groups", keys, lambda new: [_encoded(self._choose(candidates(n)), places[n]) for n in new]
+        )
+        chosen = chain.from_iterable(map(_decoded, decided, places))
+        return [copies for _, copies in sorted(chosen, key=itemgetter(0))]
+
+    def _choose(self, candidates: Iterable[_Candidate]) -> Iterator[tuple[_Rank, Copies]]:
         """Whole functions go before fragments, and within each, whatever saves the most."""
-        corpus = self.corpus
 
         def rank(candidate: _Candidate) -> tuple[bool, int, list[Span]]:
-            saved = corpus.tokens(candidate.spans[0]) * (len(candidate.spans) - 1)
+            saved = self.corpus.tokens(candidate.spans[0]) * (len(candidate.spans) - 1)
             return not candidate.functions, -saved, candidate.spans
 
-        chosen: list[Copies] = []
-        for candidate in sorted([*self._functions(), *self._runs()], key=rank):
+        number = 0
+        for candidate in sorted(candidates, key=rank):
             for spans in self._unreported(candidate):
-                kind = self._kind(spans)
                 # An unwanted kind still claims its code, or its parts would come back as a wanted one.
                 for start, end in spans:
-                    self.owners[start:end] = len(chosen)
-                chosen.append(Copies(kind, spans, candidate.functions))
-        return [copies for copies in chosen if copies.kind in self.criteria.kinds]
+                    self.owners[start:end] = number
+                number += 1
+                if (kind := self._kind(spans)) in self.criteria.kinds:
+                    yield (
+                        (*rank(candidate)[:2], candidate.spans[0].start),
+                        Copies(kind, spans, candidate.functions),
+                    )
 
-    def _functions(self) -> Iterator[_Candidate]:
+    def _functions(self) -> list[list[int]]:
+        """The sets of functions that are copies of each other, by their numbers."""
         corpus = self.corpus
         starts, ends = corpus.function_starts, corpus.function_ends
         large = corpus.tokens_before[ends] - corpus.tokens_before[starts] >= self.criteria.min_tokens
         large &= 2 * (corpus.code_before[ends] - corpus.code_before[starts]) >= self.criteria.min_tokens
         unbroken = np.searchsorted(corpus.barriers, starts) == np.searchsorted(corpus.barriers, ends)
-        numbers = np.flatnonzero(large & unbroken)
-        starts, ends = starts[numbers], ends[numbers]
-        number_of = dict(zip(map(Span, starts.tolist(), ends.tolist()), numbers.tolist(), strict=True))
-        key_of = dict(zip(number_of, self._keys(list(number_of)), strict=True))
-        outlines = defaultdict(list)
-        for span in number_of:
-            outline = noise.blind(corpus.signs[corpus.token_range(span)])
-            outlines[corpus.families.item(span.start), outline].append(span)
+        numbers = np.flatnonzero(large & unbroken & (run_starts(starts) | run_starts(ends)))
+        shared, sizes = repeated(corpus.outlines[numbers])
+        alike = numbers[shared]
+        listed = alike.tolist()
+        outlines = [listed[first:last] for first, last in pairwise(offsets(sizes).tolist())]
+        keys = combined(self.index.places(starts[alike], ends[alike]), sizes)
+        divided = self.index.recall("outlines", keys, lambda new: [self._divided(outlines[n]) for n in new])
+        families: dict[int, list[int]] = {}
+        first_alike = []
+        for same, parts in zip(outlines, divided, strict=True):
+            families |= {same[part[0]]: [same[at] for at in part] for part in parts}
+            first_alike += [same[0]] * len(parts)
+        found = [family for family in families.values() if family[1:]]
+        if "near" not in self.criteria.kinds:
+            return found
+        # One function stands for all that have its shape, so a thousand copies cost what one does.
+        alone = np.delete(numbers, shared).tolist()
+        leaders = np.array([*alone, *families], np.int64)[np.argsort(alone + first_alike, kind="stable")]
+        for cluster in near.clusters(corpus, leaders, self.criteria.similarity, self.index):
+            joined = [each for leader in leaders[cluster].tolist() for each in families.get(leader, [leader])]
+            number_of = dict(zip(self._spans(joined), joined, strict=True))
+            spans = _outermost(list(number_of))
+            if {"exact", "renamed"} <= set(self.criteria.kinds) or self._kind(spans) in self.criteria.kinds:
+                found.append([number_of[span] for span in spans])
+        return found
 
-        families: list[list[Span]] = []
-        for (_, outline), spans in outlines.items():
-            families += self._families(outline, spans, key_of) if spans[1:] else [spans]
-        yield from (_Candidate(family, functions=True, judged=True) for family in families if family[1:])
-        if "near" in self.criteria.kinds:
-            # One function stands for all that have its shape, so a thousand copies cost what one does.
-            leaders = [family[0] for family in families]
-            chosen = np.array([number_of[span] for span in leaders], np.int64)
-            for cluster in near.clusters(corpus, leaders, chosen, self.criteria.similarity):
-                spans = _outermost([span for family in cluster for span in families[family]])
-                if self._kind(spans) in self.criteria.kinds:
-                    yield _Candidate(spans, functions=True, judged=True)
+    def _spans(self, functions: list[int]) -> list[Span]:
+        starts, ends = self.corpus.function_starts, self.corpus.function_ends
+        return [Span(starts.item(function), ends.item(function)) for function in functions]
 
-    def _keys(self, spans: list[Span]) -> list[int]:
-        starts, ends = np.array(spans, np.int64).reshape(-1, 2).T
-        keys: list[int] = self.hasher(starts, ends).tolist()
-        return keys
+    def _divided(self, functions: list[int]) -> list[list[int]]:
+        """`_families`, as indexes into `functions`."""
+        at = {span: number for number, span in enumerate(self._spans(functions))}
+        return [[at[span] for span in family] for family in self._families(list(at))]
 
-    def _families(self, outline: bytes, spans: list[Span], key_of: dict[Span, int]) -> list[list[Span]]:
+    def _families(self, spans: list[Span]) -> list[list[Span]]:
         """Split functions of one outline into sets of copies. One that is nobody's copy stands alone."""
+        outline = noise.blind(self.corpus.signs[self.corpus.token_range(spans[0])])
         # With this much structure in common, even other attribute names cannot be chance.
         rich = self.renamed and noise.variety(noise.logic(outline)) >= noise.RICH_OUTLINE
         if rich and all(self.corpus.same_outline(spans[0], span) for span in spans[1:]):
             return [spans]
         shapes = defaultdict(list)
         for span in spans:
-            shapes[key_of[span]].append(span)
+            shapes[self.keys[span.start : span.end].tobytes()].append(span)
         found = [
             family
             for same in shapes.values()
@@ -124,14 +185,14 @@ class _Search:
         taken = {span for family in found for span in family}
         return found + [[span] for span in spans if span not in taken]
 
-    def _runs(self) -> Iterator[_Candidate]:
-        for starts, length in repeats(self.corpus, self.keys, self.hasher, self.criteria.min_tokens):
-            for piece in self._pieces(Span(starts[0], starts[0] + length)):
-                shift, size = piece.start - starts[0], piece.end - piece.start
-                if self.corpus.tokens(piece) >= self.criteria.min_tokens and (
-                    candidate := self._tidy([Span(start + shift, start + shift + size) for start in starts])
-                ):
-                    yield candidate
+    def _runs(self, starts: list[int], length: int) -> Iterator[_Candidate]:
+        starts = apart(starts, length)
+        for piece in self._pieces(Span(starts[0], starts[0] + length)) if starts[1:] else ():
+            shift, size = piece.start - starts[0], piece.end - piece.start
+            if self.corpus.tokens(piece) >= self.criteria.min_tokens and (
+                candidate := self._tidy([Span(start + shift, start + shift + size) for start in starts])
+            ):
+                yield candidate
 
     def _pieces(self, run: Span) -> list[Span]:
         """Cut a run where it leaves or enters a function that it holds only a part of."""
@@ -276,6 +337,25 @@ class _Search:
             if all(keys[start:end].tobytes() == first for start, end in spans[1:]):
                 return kind
         return "renamed" if all(self.corpus.same_outline(spans[0], span) for span in spans[1:]) else "near"
+
+
+def _encoded(chosen: Iterable[tuple[_Rank, Copies]], places: list[int]) -> list[_Encoded]:
+    """With each statement counted from one of the component's places, which other files' changes shift."""
+
+    def relative(start: int, end: int) -> tuple[int, int, int]:
+        place = bisect_right(places, start) - 1
+        return place, start - places[place], end - places[place]
+
+    return [
+        (kind, functions, saved, list(starmap(relative, [(first, first), *spans])))
+        for (_, saved, first), (kind, spans, functions) in chosen
+    ]
+
+
+def _decoded(groups: list[_Encoded], places: list[int]) -> Iterator[tuple[_Rank, Copies]]:
+    for kind, functions, saved, relative in groups:
+        first, *spans = [Span(places[place] + start, places[place] + end) for place, start, end in relative]
+        yield (not functions, saved, first.start), Copies(kind, spans, functions)
 
 
 def _outermost(spans: list[Span]) -> list[Span]:

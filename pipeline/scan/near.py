@@ -5,8 +5,7 @@ An index of token n-grams proposes pairs and their longest common subsequence de
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import chain
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,14 +13,15 @@ from rapidfuzz.distance import Indel
 from rapidfuzz.process import cpdist
 
 from brakeline.pipeline.scan import noise
-from brakeline.pipeline.scan.arrays import Integers, run_starts
+from brakeline.pipeline.scan.arrays import Integers, mix, run_starts
 from brakeline.pipeline.scan.corpus import Corpus, Span
+from brakeline.pipeline.scan.index import Index
 from brakeline.pipeline.scan.tokens import CALLED, END, LITERAL, MEMBER, sign_set
 
 # A function is paired with only this many others for each n-gram, so a common one cannot cost n² pairs.
 _NEIGHBOURS = 4
-_SHARED_GRAMS = 4
-_LONGEST = 50_000
+SHARED_GRAMS = 4
+LONGEST = 50_000
 _LEAST_AGREEMENT = 0.4
 _BODY_ALLOWANCE = 0.1
 """How much less alike than the whole their bodies may be. A long signature alone makes no copy."""
@@ -29,21 +29,17 @@ _TELLING = sign_set(bytes([LITERAL, CALLED, *range(MEMBER, 256)])).tobytes()
 _WRITTEN = ~sign_set(bytes([END, ord("}")]))
 
 
-def clusters(corpus: Corpus, functions: Sequence[Span], numbers: Integers, least: float) -> list[list[int]]:
-    """Sets of similar functions, as indexes into `functions`, each with its most typical one first."""
-    judge = _Judge(corpus, functions, least)
+def clusters(corpus: Corpus, numbers: Integers, least: float, index: Index) -> list[list[int]]:
+    """Sets of similar functions, as indexes into `numbers`, each with its most typical one first."""
+    judge = _Judge(corpus, numbers, least)
     lefts, rights = _candidates(corpus, numbers, least)
-    if not len(lefts):
-        return []
-    signs = judge.signs
-    pairs = ([signs[i] for i in lefts.tolist()], [signs[i] for i in rights.tolist()])
-    scores = cpdist(*pairs, scorer=Indel.normalized_similarity, score_cutoff=least, dtype=np.float64)
-    similar = scores > 0
+    places = index.places(corpus.function_starts[numbers], corpus.function_ends[numbers])
+    keys = mix(places)[lefts] + places[rights]
+    alike = np.array(index.recall("pairs", keys, lambda new: judge.each(lefts[new], rights[new])), bool)
     neighbours: dict[int, list[int]] = defaultdict(list)
-    for left, right, score in zip(*(a[similar].tolist() for a in (lefts, rights, scores)), strict=True):
-        if judge.convinced(left, right, score):
-            neighbours[left].append(right)
-            neighbours[right].append(left)
+    for left, right in zip(lefts[alike].tolist(), rights[alike].tolist(), strict=True):
+        neighbours[left].append(right)
+        neighbours[right].append(left)
     return _gather(neighbours, judge)
 
 
@@ -51,7 +47,7 @@ def _candidates(corpus: Corpus, numbers: Integers, least: float) -> tuple[Intege
     starts, ends = corpus.function_starts[numbers], corpus.function_ends[numbers]
     sizes = corpus.token_starts[ends] - corpus.token_starts[starts]
     by_size = np.lexsort((sizes, corpus.families[starts]))
-    by_size = by_size[sizes[by_size] <= _LONGEST]
+    by_size = by_size[sizes[by_size] <= LONGEST]
     sketches = corpus.sketches[numbers[by_size]].astype(np.uint64)
     index = (sketches << np.uint64(32) | np.arange(len(by_size), dtype=np.uint64)[:, None])[sketches > 0]
     index.sort()
@@ -65,7 +61,7 @@ def _candidates(corpus: Corpus, numbers: Integers, least: float) -> tuple[Intege
         ]
     )
     pairs.sort()
-    pairs = pairs[: 1 - _SHARED_GRAMS].compress(pairs[: 1 - _SHARED_GRAMS] == pairs[_SHARED_GRAMS - 1 :])
+    pairs = pairs[: 1 - SHARED_GRAMS].compress(pairs[: 1 - SHARED_GRAMS] == pairs[SHARED_GRAMS - 1 :])
     pairs = pairs[run_starts(pairs)]
     lefts, rights = by_size[pairs // count], by_size[pairs % count]
     possible = (
@@ -79,24 +75,31 @@ def _candidates(corpus: Corpus, numbers: Integers, least: float) -> tuple[Intege
 class _Judge:
     """Decides whether two functions with similar tokens are similar enough in what they do."""
 
-    def __init__(self, corpus: Corpus, functions: Sequence[Span], least: float) -> None:
-        self._corpus, self._functions, self._least = corpus, functions, least
-        self.signs = [corpus.signs[corpus.token_range(span)] for span in functions]
-        telling = np.frombuffer(corpus.signs.translate(_TELLING), bool).nonzero()[0]
-        edges = telling.searchsorted(corpus.token_starts[np.fromiter(chain(*functions), np.int64)])
-        values = corpus.words.take(telling).astype(np.uint8).tobytes()
-        self._telling = [values[start:end] for start, end in edges.reshape(-1, 2).tolist()]
-        """One byte for each call, attribute and value."""
+    def __init__(self, corpus: Corpus, numbers: Integers, least: float) -> None:
+        self._corpus, self._least = corpus, least
+        self._starts, self._ends = corpus.function_starts[numbers].data, corpus.function_ends[numbers].data
         self._written = _WRITTEN.take(corpus.first_signs)
-        self._traits: dict[int, _Traits] = {}
+        self.signs, self._telling, self._about = cache(self._signs), cache(self._values), cache(self._traits)
+
+    def each(self, lefts: Integers, rights: Integers) -> list[int]:
+        """1 for each pair that is alike, and 0 for the others."""
+        pairs = (list(map(self.signs, side.tolist())) for side in (lefts, rights))
+        scores = cpdist(
+            *pairs, scorer=Indel.normalized_similarity, score_cutoff=self._least, dtype=np.float64
+        )
+        similar, verdicts = scores > 0, np.zeros(len(scores), int)
+        verdicts[similar] = list(
+            map(self._convinced, *(a[similar].tolist() for a in (lefts, rights, scores)))
+        )
+        return list(verdicts.tolist())
 
     def alike(self, left: int, right: int) -> bool:
-        score = Indel.normalized_similarity(self.signs[left], self.signs[right], score_cutoff=self._least)
-        return score > 0 and self.convinced(left, right, score)
+        score = Indel.normalized_similarity(self.signs(left), self.signs(right), score_cutoff=self._least)
+        return score > 0 and self._convinced(left, right, score)
 
-    def convinced(self, left: int, right: int, score: float) -> bool:
+    def _convinced(self, left: int, right: int, score: float) -> bool:
         """The weaker the likeness in structure, the more of the calls, attributes and values must agree."""
-        agreement = Indel.normalized_similarity(self._telling[left], self._telling[right])
+        agreement = Indel.normalized_similarity(self._telling(left), self._telling(right))
         if agreement < _LEAST_AGREEMENT:
             return False
         ours, theirs = self._about(left), self._about(right)
@@ -110,15 +113,25 @@ class _Judge:
         likeness = 0.004 * min(50, variety - 25) + 1.5 * (score - self._least - 0.12) + 0.4 * (intact - 0.7)
         return agreement >= 0.78 - likeness
 
-    def _about(self, function: int) -> "_Traits":
-        if function not in self._traits:
-            start, end = self._functions[function]
-            written = self._corpus.shapes[start:end][self._written[start:end]]
-            signs, header = self.signs[function], Span(start, start + self._corpus.declares.item(start))
-            self._traits[function] = _Traits(
-                written.tolist(), noise.variety(noise.logic(signs)), signs[self._corpus.tokens(header) :]
-            )
-        return self._traits[function]
+    def _tokens(self, function: int) -> slice:
+        starts = self._corpus.token_start
+        return slice(starts[self._starts[function]], starts[self._ends[function]])
+
+    def _signs(self, function: int) -> bytes:
+        return self._corpus.signs[self._tokens(function)]
+
+    def _values(self, function: int) -> bytes:
+        """One byte for each call, attribute and value."""
+        telling = np.frombuffer(self.signs(function).translate(_TELLING), bool)
+        return bytes(self._corpus.words[self._tokens(function)][telling].astype(np.uint8))
+
+    def _traits(self, function: int) -> "_Traits":
+        start, end = self._starts[function], self._ends[function]
+        written = self._corpus.shapes[start:end][self._written[start:end]]
+        signs, header = self.signs(function), Span(start, start + self._corpus.declares.item(start))
+        return _Traits(
+            written.tolist(), noise.variety(noise.logic(signs)), signs[self._corpus.tokens(header) :]
+        )
 
 
 class _Traits(NamedTuple):
@@ -150,7 +163,7 @@ def _gather(neighbours: dict[int, list[int]], judge: _Judge) -> list[list[int]]:
     for function in alone:
         signs = judge.signs
         closest = max(
-            neighbours[function], key=lambda other: Indel.normalized_similarity(signs[function], signs[other])
+            neighbours[function], key=lambda other: Indel.normalized_similarity(signs(function), signs(other))
         )
         home[closest].append(function)
     return found

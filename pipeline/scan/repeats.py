@@ -14,39 +14,32 @@ _ROUNDS = 64
 
 def repeats(
     corpus: Corpus, keys: Hashes, hasher: RangeHasher, min_tokens: int
-) -> Iterator[tuple[list[int], int]]:
-    """Each run that cannot be made longer without losing a place: its starts, and its length.
+) -> Iterator[tuple[Integers, Integers, Integers]]:
+    """The runs that cannot be made longer without losing a place, many at a time.
 
-    The places of one run never overlap.
+    That is their places' starts and ends, and how many places each run has.
     """
-    starts = np.arange(len(keys))
-    limits = corpus.file_starts[corpus.file_of + 1]
-    ends = np.searchsorted(corpus.tokens_before, corpus.tokens_before[:-1] + min_tokens)
-    before = np.roll(keys, 1)
-    opening = starts == corpus.file_starts[corpus.file_of]
-    before[opening] = ~starts[opening].astype(np.uint64)
-
-    places = starts[ends <= limits]
+    places, ends = corpus.shortest_runs(min_tokens)
     for _ in range(_ROUNDS):
-        places, sizes = repeated(hasher(places, ends[places]), places)
+        chosen, sizes = repeated(hasher(places, ends))
+        places, ends = places[chosen], ends[chosen]
         if not len(places):
             return
         # If the same statement comes before every place, a run that starts earlier covers this one.
-        firsts = np.cumsum(sizes) - sizes
-        varied = np.minimum.reduceat(before[places], firsts) != np.maximum.reduceat(before[places], firsts)
-        places, sizes = places[np.repeat(varied, sizes)], sizes[varied]
+        opening = places == corpus.file_starts[corpus.file_of[places]]
+        before, firsts = (
+            np.where(opening, ~places.astype(np.uint64), keys[places - 1]),
+            sizes.cumsum() - sizes,
+        )
+        varied = np.minimum.reduceat(before, firsts) != np.maximum.reduceat(before, firsts)
+        places, ends, sizes = places[varied.repeat(sizes)], ends[varied.repeat(sizes)], sizes[varied]
         if not len(places):
             return
-        firsts = np.cumsum(sizes) - sizes
-        known = (ends[places] - places)[firsts]
-        room = np.minimum.reduceat(limits[places] - places, firsts)
-        lengths = _common_lengths(hasher, places, sizes, known, room)
-        listed = places.tolist()
-        for first, size, length in zip(firsts.tolist(), sizes.tolist(), lengths.tolist(), strict=True):
-            if len(apart := _apart(listed[first : first + size], length)) > 1:
-                yield apart, length
-        ends[places] = places + np.repeat(lengths, sizes) + 1
-        places = places[ends[places] <= limits[places]]
+        limits, firsts = corpus.file_starts[corpus.file_of[places] + 1], sizes.cumsum() - sizes
+        room = np.minimum.reduceat(limits - places, firsts)
+        ends = places + _common_lengths(hasher, places, sizes, (ends - places)[firsts], room).repeat(sizes)
+        yield places, ends, sizes
+        places, ends = places[ends < limits], ends[ends < limits] + 1
 
 
 def _common_lengths(
@@ -62,7 +55,8 @@ def _common_lengths(
     return low
 
 
-def _apart(starts: list[int], length: int) -> list[int]:
+def apart(starts: list[int], length: int) -> list[int]:
+    """Without the places of a run that overlap an earlier one."""
     kept = starts[:1]
     for start in starts[1:]:
         if start >= kept[-1] + length:

@@ -46,17 +46,22 @@ def merge_base(store: Store, ref: str, commit: str | None, *merging: str) -> str
 def gone_from_outside(store: Store, prefix: str, base: str, commit: str | None) -> list[Entry]:
     """The files of `base` outside the scanned folder that `commit`, or else the index, no longer has."""
     compare = ("diff-tree", "-r", base, commit) if commit else ("diff-index", "--cached", base)
-    listed = git(*compare, "-z", "--diff-filter=D", "--", ":(top)", ":(exclude).", cwd=store.folder).split(
-        b"\0"
-    )
+    _, entries = differing(store, *compare, "--diff-filter=D", "--", ":(top)", ":(exclude).")
+    return [each._replace(path=posixpath.relpath(f"/{each.path}", f"/{prefix}")) for each in entries]
+
+
+def differing(store: Store, command: str, *arguments: str) -> tuple[set[str], list[Entry]]:
+    """The paths that `diff-tree` or `diff-index` lists, and the regular files among them as they were."""
+    listed = git(command, "-z", *arguments, cwd=store.folder).split(b"\0")
+    paths = list(map(os.fsdecode, listed[1::2]))
     blobs = {
-        posixpath.relpath(f"/{os.fsdecode(path)}", f"/{prefix}"): facts.split()[2]
-        for facts, path in zip(listed[:-1:2], listed[1::2], strict=True)
+        path: facts.split()[2]
+        for facts, path in zip(listed[:-1:2], paths, strict=True)
         if facts.startswith(b":100")  # a regular file
     }
     asked = b"".join(blob + b"\n" for blob in blobs.values())
     sizes = git("cat-file", "--batch-check=%(objectsize)", cwd=store.folder, stdin=asked).splitlines()
-    return [
+    return set(paths), [
         Entry(path, "file", blob.decode(), int(size))
         for (path, blob), size in zip(blobs.items(), sizes, strict=True)
         if size.isdigit()

@@ -1,4 +1,4 @@
-"""The scan's cache: a fingerprint for each file content, and the last scans' descriptions of groups."""
+"""The scan's cache: a fingerprint for each file content, and the indexes of scans and reviews."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -47,7 +47,7 @@ def test_a_fingerprint_of_another_version_is_not_used(site, repo, monkeypatch, c
 def test_clearing_the_cache_under_a_running_scan_changes_nothing(ledger, repo):
     before, plan = scan(repo.path), plan_for(repo.path)
     assert list(cache.batches(plan, refresh=False)) == []
-    assert clear_cache() == 3  # two contents, and the groups' descriptions
+    assert clear_cache() == 5  # two contents, and the index's outlines, groups and descriptions
     assert cache_status()["bytes"] == 0
     assert report_of(plan) == before
 

@@ -1,9 +1,72 @@
-import pytest
+"""A rescan takes from the index what the last scan decided, and reports what a cold scan would."""
 
-from brakeline.pipeline.scan import descriptions, groups, limits
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from pydantic_core import to_json
+
+from brakeline.pipeline.scan import groups, index, limits, matching, near
 from brakeline.pipeline.scan.api.scans import cache_status, clear_cache
 from brakeline.pipeline.scan.findings import findings
+from brakeline.testing.repos import GitRepo
+from tests.pipeline.scan import random_edits
 from tests.pipeline.scan.samples import FETCH, TOTALS, find, plan_for, scan
+
+OPTIONS = [
+    {"min_tokens": 15, "min_lines": 1},
+    {"min_lines": 10},
+    {"kinds": ["exact", "near"]},
+    {"similarity": 0.95},
+    {"tests": "skip"},
+    {"tests": "count"},
+    {"test_patterns": ["lib/", "!tests/"]},
+    {"exclude": ["a.py"]},
+]
+
+
+@settings(max_examples=20, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(first=random_edits.trees, second=st.none() | random_edits.trees, data=st.data())
+def test_a_rescan_after_random_edits_equals_a_cold_scan(site, tmp_path_factory, first, second, data):
+    clear_cache()
+    trees = [first, second] if second else [first]
+    folders = [tmp_path_factory.mktemp("repo") for _ in trees]
+    choices = st.sampled_from([*OPTIONS, {"across": True}] if second else OPTIONS)
+    options = data.draw(st.sampled_from([{}, {"baseline": "main"}]) | choices)
+    for folder, files in zip(folders, trees, strict=True):
+        random_edits.write(folder, files)
+        if "baseline" in options:
+            GitRepo(folder).commit()
+    findings(plan_for(*folders, **options))
+    for _ in range(4):
+        number = data.draw(st.integers(0, len(trees) - 1))
+        trees[number] = data.draw(random_edits.edited(trees[number]))
+        random_edits.write(folders[number], trees[number])
+        plan = plan_for(*folders, **options | data.draw(st.just({}) | choices))
+        assert to_json(findings(plan)) == to_json(findings(plan, refresh=True))
+
+
+def test_a_rescan_compares_only_the_code_that_shares_something_with_a_changed_file(
+    site, tmp_path, monkeypatch
+):
+    edited = TOTALS.replace("    ranked =", "    check(result)\n    ranked =")
+    files = {"a.py": TOTALS, "b.py": TOTALS, "m.py": edited, "z.py": FETCH, "lib/c.py": FETCH}
+    random_edits.write(tmp_path, files)
+    scan(tmp_path)
+    paths, pairs, kind, each = set(), [], matching._Search._kind, near._Judge.each
+
+    def noting_paths(search, spans):
+        paths.update(search.corpus.file(span).path for span in spans)
+        return kind(search, spans)
+
+    def noting_pairs(judge, lefts, rights):
+        pairs.append(len(lefts))
+        return each(judge, lefts, rights)
+
+    monkeypatch.setattr(matching._Search, "_kind", noting_paths)
+    monkeypatch.setattr(near._Judge, "each", noting_pairs)
+    random_edits.write(tmp_path, files | {"lib/c.py": f"LIMIT = 1\n{FETCH}"})
+    assert [group["kind"] for group in scan(tmp_path)["groups"]] == ["near", "exact"]
+    assert (paths, pairs) == ({"lib/c.py", "z.py"}, [0])
 
 
 @pytest.fixture
@@ -65,7 +128,7 @@ def test_what_one_scan_adds_to_a_group_does_not_reach_the_next(repo, monkeypatch
 def test_a_refresh_and_another_version_describe_everything(repo, described, monkeypatch):
     scan(repo.path)
     findings(plan_for(repo.path), refresh=True)
-    monkeypatch.setattr(descriptions, "version", lambda: "next")
+    monkeypatch.setattr(index, "version", lambda: "next")
     scan(repo.path)
     assert sorted(described) == 3 * ["b.py"] + 3 * ["d.py"]
 

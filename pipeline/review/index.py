@@ -1,0 +1,90 @@
+"""Hashes of all the code that a change is compared with, kept so that a review opens few fingerprints."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brakeline.ledger.rows import slices
+from brakeline.pipeline.scan import cache, packing
+from brakeline.pipeline.scan.arrays import offsets
+from brakeline.pipeline.scan.corpus import Corpus
+from brakeline.pipeline.scan.fingerprint import SKETCH
+from brakeline.pipeline.scan.index import entry_for
+from brakeline.pipeline.scan.inventory import File
+from brakeline.pipeline.scan.ledger import fingerprints
+from brakeline.pipeline.scan.plan import Plan
+
+_FILES_AT_ONCE = 1000
+_STALE = 0.02
+"""The index is stored again once it lacks this share of the files. Until then, each review hashes those."""
+_RUN = np.dtype([("file", "<u4"), ("hash", "<u4")])
+_FUNCTION = np.dtype(
+    [("file", "<u4"), ("start", "<u4"), ("size", "<u4"), ("outline", "<u4"), ("sketch", "<u4", SKETCH)]
+)
+"""`start` and `size` count tokens in the file."""
+
+
+class Index(NamedTuple):
+    """Some files' runs of statements and functions, from `min_tokens` up. Only their contents decide it."""
+
+    keys: list[str]
+    """Of the files' fingerprints."""
+    runs: NDArray[np.void]
+    functions: NDArray[np.void]
+
+
+def index_of(corpus: Corpus, min_tokens: int, around: NDArray[np.bool_] | None = None) -> Index:
+    """With `around`, only what holds one of those statements."""
+    wanted = offsets(np.ones(len(corpus.shapes), bool) if around is None else around)
+    starts, ends = corpus.shortest_runs(min_tokens)
+    unbroken = corpus.barriers.searchsorted(starts) == corpus.barriers.searchsorted(ends)
+    kept = unbroken & (wanted[ends] > wanted[starts])
+    runs = np.zeros(kept.sum(), _RUN)
+    runs["file"], runs["hash"] = corpus.file_of[starts[kept]], corpus.shape_of(starts[kept], ends[kept]) >> 32
+
+    starts, ends = corpus.function_starts, corpus.function_ends
+    large = corpus.tokens_before[ends] - corpus.tokens_before[starts] >= min_tokens
+    kept = large & (wanted[ends] > wanted[starts])
+    files, firsts = corpus.file_of[starts[kept]], corpus.token_starts[starts[kept]]
+    functions = np.zeros(kept.sum(), _FUNCTION)
+    functions["file"], functions["start"] = files, firsts - corpus.token_starts[corpus.file_starts[files]]
+    functions["size"] = corpus.token_starts[ends[kept]] - firsts
+    functions["outline"], functions["sketch"] = corpus.outlines[kept] >> 32, corpus.sketches[kept]
+    return Index(list(map(cache.key, corpus.files)), runs, functions)
+
+
+def load(plan: Plan, files: Mapping[str, File], min_tokens: int) -> list[Index]:
+    """Indexes that between them hold each of `files`, by key, once. They may hold others too."""
+    entry = entry_for(plan, min_tokens, Path(__file__).read_bytes())
+    parts = []
+    if stored := fingerprints.get([entry]).get(entry):
+        keys, runs, functions = packing.split(stored)
+        arrays = np.frombuffer(runs, _RUN), np.frombuffer(functions, _FUNCTION)
+        parts.append(Index(str(keys, "ascii").splitlines(), *arrays))
+        fingerprints.touch([entry])
+    missing = sorted(files[key] for key in files.keys() - (parts[0].keys if parts else ()))
+    for some in slices(missing, _FILES_AT_ONCE):
+        corpus, _ = cache.load(Plan(plan.sources, files=list(some)))
+        index = index_of(corpus, min_tokens)
+        # A file that the scan leaves out has nothing to index, and need not be opened again.
+        parts.append(index._replace(keys=[*index.keys, *set(map(cache.key, some)).difference(index.keys)]))
+    if len(missing) > _STALE * len(files):
+        parts = [whole := _joined(parts, files)]
+        packed = ["\n".join(whole.keys).encode(), whole.runs.tobytes(), whole.functions.tobytes()]
+        fingerprints.put({entry: packing.join(packed)})
+    return parts
+
+
+def _joined(parts: Sequence[Index], wanted: Mapping[str, File]) -> Index:
+    numbers = {key: number for number, key in enumerate(wanted)}
+    runs: list[NDArray[np.void]] = []
+    functions: list[NDArray[np.void]] = []
+    for part in parts:
+        renumbered = np.array([numbers.get(key, -1) for key in part.keys], np.int64)
+        for rows, kept in ((part.runs, runs), (part.functions, functions)):
+            kept.append(rows[renumbered[rows["file"]] >= 0])
+            kept[-1]["file"] = renumbered[kept[-1]["file"]]
+    return Index(list(wanted), np.concatenate(runs), np.concatenate(functions))

@@ -73,8 +73,8 @@ REMOVALS = {
         "task_killed_process",
     ),
     "planned retries": Removal(
-        "brakeline/ledger/settling.py",
-        "used >= verdict.times",
+        "brakeline/core/brakes.py",
+        "used >= retried.times",
         "False",
         "declared_retries",
     ),

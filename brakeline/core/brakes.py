@@ -2,9 +2,13 @@
 
 import random
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from brakeline.core.ids import attempt_id
 from brakeline.core.states import Reason
+
+if TYPE_CHECKING:
+    from brakeline.core.verdicts import Retried
 
 BREAKER = 5
 FREE_SHUTDOWNS = 10
@@ -31,6 +35,15 @@ def after_failure(attempt: int, cap: int, backoff: float) -> Retry | Reason:
 def backoff_for(retries: int, backoff: float, most: float) -> float:
     """Of a declared retry. The jitter shortens it, so that it spreads retries at the cap too."""
     return float(min(backoff * 2 ** min(retries, 60), most) * (1 - random.random() * _JITTER))
+
+
+def spent(retried: "Retried", used: int, in_all: int, seconds_left: float) -> str | None:
+    """What has run out, if a planned retry may not go on."""
+    if retried.times is not None and (used >= retried.times or in_all >= MOST_RETRIES):
+        return f"{used:,} retries"
+    if retried.asked > seconds_left > 0:
+        return f"being asked to wait {retried.asked:,.0f} s, which is past its `within`"
+    return f"retrying for {retried.within:,.0f} s" if seconds_left <= 0 else None
 
 
 def is_free_shutdown(shutdowns: int, max_retries: int) -> bool:

@@ -41,11 +41,10 @@ class Claimed:
         match verdict:
             case Deferred(signal=None):
                 return self.waits >= verdict.max_waits
-            case Retried(times=int(times), within=within) if within is not None:
+            case Retried(times=int(), within=within) if within is not None:
                 now = max(time.time(), self.due_at)  # the last retry is due as `within` ends, by the ledger
                 left = (self.retrying_since or now) + within - now
-                is_spent = self.phase_retries >= times or self.retries >= brakes.MOST_RETRIES
-                return is_spent or left <= verdict.asked
+                return brakes.spent(verdict, self.phase_retries, self.retries, left) is not None
             case Failed():
                 return verdict.traceback is not None and not verdict.by_shutdown
         return False

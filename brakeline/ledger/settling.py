@@ -357,13 +357,7 @@ def _retry(tx: Transaction, job: JobRow, verdict: Retried, error: str | None, ca
     used = job.phase_retries if is_declared else job.retries - job.phase_retries
     since = job.retrying_since or (now if is_declared else None)
     left = math.inf if verdict.within is None or since is None else since + verdict.within - now
-    if verdict.times is not None and (used >= verdict.times or job.retries >= brakes.MOST_RETRIES):
-        spent = f"{used:,} retries"
-    elif verdict.asked > left > 0:
-        spent = f"being asked to wait {verdict.asked:,.0f} s, which is past its `within`"
-    elif left <= 0:
-        spent = f"retrying for {verdict.within:,.0f} s"
-    else:
+    if (spent := brakes.spent(verdict, used, job.retries, left)) is None:
         counts = {
             "retries": job.retries + is_counted,
             "phase_retries": job.phase_retries + (is_counted and is_declared),

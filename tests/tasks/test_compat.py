@@ -267,10 +267,11 @@ def test_kombu_still_calls_the_redis_read_hooks():
 
 
 def test_the_pop_that_is_replaced_keeps_no_other_state():
-    def names(kind):
-        return set(re.findall(r"self\.(_\w+)", inspect.getsource(kind._brpop_start)))
+    def names(*methods):
+        return set(re.findall(r"self\.(_\w+)", "".join(map(inspect.getsource, methods))))
 
-    theirs, ours = names(kombu_redis.Channel) - {"_q_for_pri"}, names(compat.RedisReadHooks)
+    theirs = names(kombu_redis.Channel._brpop_start) - {"_q_for_pri"}
+    ours = names(compat.RedisReadHooks._brpop_start, compat.RedisReadHooks.queues_in_turn)
     assert theirs | {"_brpop_sent_at"} == ours, changed("_brpop_start")  # older kombus keep no time
 
 

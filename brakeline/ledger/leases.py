@@ -2,13 +2,14 @@
 
 import secrets
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from sqlalchemy import func, select, update
 
 from brakeline.core import policy, serialization
 from brakeline.core.states import Outcome, Status
 from brakeline.core.verdicts import Failed, Lease
-from brakeline.ledger import rows
+from brakeline.ledger import outages, rows
 from brakeline.ledger.database import BRIEFLY, NOW, reading, transaction
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.settling import settle_in
@@ -103,7 +104,7 @@ def expired_leases() -> Sequence[JobRow]:
 
 
 def reap(job: JobRow) -> None:
-    """Count an expired lease as a crashed attempt. Raises `Locked`."""
+    """Count an expired lease as a crashed run. Raises `Locked`."""
     lease = Lease(job.id, job.root_id, job.lease)
     if job.status != Status.RUNNING:
         release(lease)
@@ -111,6 +112,7 @@ def reap(job: JobRow) -> None:
     with transaction(BRIEFLY) as tx:
         rows.lock_in_tree(tx, job.id)
         if tx.execute(_EXPIRED.where(jobs.c.id == job.id)).first():  # not renewed since it was found
+            lease = replace(lease, outage=outages.holding(tx, rows.find(tx, job.id)))
             settle_in(
                 tx, lease, Failed(Outcome.CRASHED, "the worker was lost: it stopped renewing its lease")
             )

@@ -102,6 +102,14 @@ def admits(tx: Transaction, pipeline: str, phase: str) -> bool:
     return row is None or allowance(tx, row) != 0
 
 
+def holding(tx: Transaction, job: JobRow) -> Outage | None:
+    """The brake, if it holds the job's phase, for a process without the pipeline's code."""
+    row = tx.execute(_WITH_TIME.where(_of(job.pipeline, job.phase))).first()
+    if row is None or not _is_held(row):
+        return None
+    return Outage(probe_every=row.probe_every, give_up_after=row.give_up_after)
+
+
 def note_start(tx: Transaction, pipeline: str, phase: str, job_id: str) -> None:
     bounded = update(outages).where(_of(pipeline, phase), outages.c.state != State.FAILING)
     tx.execute(bounded.values(probe=job_id, probed_at=NOW, started=outages.c.started + 1))

@@ -81,6 +81,18 @@ def test_one_probe_goes_at_a_time_and_is_free_unless_its_job_may_not_repeat():
     assert queries.state("once").status == "failed"
 
 
+def test_a_probe_that_is_lost_with_its_worker_is_free_and_a_run_lost_outside_a_hold_is_not():
+    def lose(job_id):
+        steps.submit(job_id)
+        steps.claim(job_id, seconds=-1)
+        the_ledger.reap(*the_ledger.expired_leases())
+        return queries.state(job_id).attempt, steps.outcomes(job_id)
+
+    assert lose("before") == (2, ["crashed"])
+    hold()
+    assert lose("probe") == (1, ["crashed"])
+
+
 @pytest.mark.parametrize("by_hand", [False, True])
 def test_a_success_or_a_person_lifts_it_and_the_backlog_comes_back_gradually(by_hand):
     hold()

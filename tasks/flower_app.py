@@ -1,5 +1,6 @@
 """Flower, told what Celery's events leave out. Imported only in Flower's own process."""
 
+import logging
 import time
 from typing import Any
 
@@ -44,8 +45,14 @@ def _receipts(runs: list[Any]) -> list[Any]:
     return found
 
 
+def _has_a_cause(record: logging.LogRecord) -> bool:
+    """Without one, this only says that no worker has started yet. `_greet` asks each when it has."""
+    return record.msg != "Inspect method %s failed"
+
+
 class Flower(app.Flower):
     def start(self) -> None:
+        logging.getLogger("flower.inspector").addFilter(_has_a_cause)
         self._checked_at: dict[str, float] = {}
         if settings().embedded:
             path = "/".join(filter(None, [(self.options.url_prefix or "").strip("/"), "broker"]))
@@ -57,7 +64,7 @@ class Flower(app.Flower):
     def _greet(self) -> None:
         """Flower asks workers for their queues only as it starts, and so shows none of a later one's."""
         for name, worker in list(self.events.state.workers.items()):
-            answers = not name.startswith("one-shot-")
+            answers = not name.startswith("temporary-")
             if answers and worker.alive and "active_queues" not in self.workers.get(name, {}):
                 self.update_workers(name)
 

@@ -44,7 +44,7 @@ class TemporaryWorker:
         chosen = settings.settings()
         # Alive from now, so that no dispatcher takes its jobs for orphans while it starts.
         self.worker = worker_state.describe(
-            f"one-shot-{self.id[:6]}@{chosen.machine}", chosen.worker_concurrency, (), self.id
+            f"temporary-{self.id[:6]}@{chosen.machine}", chosen.worker_concurrency, (), self.id
         )
         worker_registry.heartbeat(self.worker, chosen.lease_seconds)
         caller = os.getpid()

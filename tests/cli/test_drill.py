@@ -21,7 +21,7 @@ def workers_of(jobs):
 
 def test_the_drill_brings_a_worker_leaves_the_board_alone_and_is_remembered(site):
     assert "Drill: never passed" in site.cli("status").stdout
-    assert workers_of(drilled(site)) == {"one", "drill"}
+    assert workers_of(drilled(site)) == {"temporary", "drill"}
     assert "Drill: last passed" in site.cli("status").stdout
     assert site.json("item", "list", "--json") == []
 

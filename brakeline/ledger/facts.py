@@ -10,6 +10,7 @@ from brakeline.ledger.tables import facts
 from brakeline.settings import settings
 
 PRUNED_UNTIL = "pruned until"
+PRUNE_ROUND = "prune round"
 PLAIN_WORKERS = "plain workers:"  # before a queue's name
 
 
@@ -26,9 +27,15 @@ def read(tx: Transaction, name: str, within: float = 1e12) -> str | None:
     ).scalar()
 
 
-def under(tx: Transaction, prefix: str, within: float) -> dict[str, str]:
+def under(tx: Transaction, prefix: str, within: float = 1e12) -> dict[str, str]:
     recent = select(facts).where(facts.c.name.startswith(prefix), facts.c.noted_at > NOW - within)
     return {row.name.removeprefix(prefix): row.value for row in tx.execute(recent)}
+
+
+def times(tx: Transaction, prefix: str) -> dict[str, float]:
+    """When each of those under the prefix was noted."""
+    found = tx.execute(select(facts).where(facts.c.name.startswith(prefix)))
+    return {row.name.removeprefix(prefix): row.noted_at for row in found}
 
 
 def ledger_id() -> str:

@@ -40,6 +40,10 @@ _STRIPPED = {"version": PRUNED_VERSION, "payload": "null", "data": "null", "resu
         "trace",
     )
 )
+_MENDED = jobs.alias("mended")
+_MENDS_A_KEPT_JOB = sa.exists().where(
+    _MENDED.c.id == jobs.c.rerun_of, _MENDED.c.status != Status.SUCCEEDED, _MENDED.c.version > PRUNED_VERSION
+)
 
 
 def _old_root(cutoff: float) -> sa.ColumnElement[bool]:
@@ -155,10 +159,13 @@ def prune_jobs(cutoff: float, dry_run: bool) -> Iterator[Counter[str]]:
 
 
 def prune_successful_tasks(cutoff: float, dry_run: bool) -> Iterator[int]:
-    """They leave no row: Celery lets an id be used again, so none needs to stay taken."""
+    """They leave no row: Celery lets an id be used again, so none needs to stay taken.
+
+    A rerun stays for as long as the job that it mended, which would otherwise be open to a retry again.
+    """
     done = (rows.has_status(Status.SUCCEEDED), KEPT, jobs.c.ended_at.is_not(None), jobs.c.ended_at <= cutoff)
     for name in [name for name, rules in worker_registry.recorded_pipelines().items() if rules.protected]:
-        old = (*done, jobs.c.pipeline == name, jobs.c.sending.is_not(None))
+        old = (*done, jobs.c.pipeline == name, jobs.c.sending.is_not(None), ~_MENDS_A_KEPT_JOB)
         if dry_run:
             with reading() as tx:
                 count = tx.execute(sa.select(sa.func.count()).where(*old)).scalar_one()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from brakeline import ledger, submission
 from brakeline.core import ids
 from brakeline.core.bounds import DAY
-from brakeline.ledger import NewJob, retention, worker_registry
+from brakeline.ledger import NewJob, facts, retention, worker_registry
 from brakeline.ledger.database import reading, transaction
 from brakeline.plugins import installed
 from brakeline.settings import loaded_plugins, settings
@@ -51,12 +51,13 @@ def successful_tasks_round() -> None:
 
 
 def weekly_round() -> list[str]:
-    """Start one job for the ledger, and the plugins' on each machine. With no old job, none is needed."""
+    """Start one job for the ledger, and the plugins' on each machine. A new installation needs none."""
     days = settings().retention_days
-    if not retention.has_old_jobs(_cutoff(days)):
+    with transaction() as tx:
+        is_first, workers = facts.read(tx, facts.PRUNE_ROUND) is None, worker_registry.alive(tx)
+        facts.note(tx, facts.PRUNE_ROUND)
+    if is_first and not retention.has_old_jobs(_cutoff(days)):
         return []
-    with reading() as tx:
-        workers = worker_registry.alive(tx)
     wanted: list[tuple[str, str | None]] = [("upkeep.prune", None)]
     for name in loaded_plugins().hooks("retention", "DISK_PIPELINE"):
         machines = sorted({each.machine for each in workers if name in each.serves})

@@ -11,7 +11,7 @@ import brakeline
 from brakeline.api import operations
 from brakeline.api.retention import prune
 from brakeline.core import verdicts
-from brakeline.ledger import creation, retention, tables
+from brakeline.ledger import creation, retention, tables, worker_registry
 from brakeline.ledger.database import reading, transaction
 from brakeline.ledger.tables import jobs
 from brakeline.maintenance.pruner import weekly_round
@@ -172,6 +172,24 @@ def test_the_command_removes_only_mirrors_that_nobody_has_used_or_holds(site, gi
     assert mirror(repos[0].url, None).resolve()
     with pytest.raises(brakeline.InvalidInput, match="days"):
         prune(-1)
+
+
+def test_only_the_first_weekly_round_waits_for_an_old_job(site):
+    assert weekly_round() == []
+    assert [brakeline.get(each).pipeline for each in weekly_round()] == ["upkeep.prune", "upkeep.mirrors"]
+
+
+def test_a_tasks_successful_rerun_stays_for_as_long_as_the_failure_that_it_mended(ledger):
+    task = {"pipeline": "app.charge", "first_phase": "celery-task"}
+    worker_registry.record_pipelines([steps.replace(steps.POLICY, **task)])
+    failure = failed("failure", **task)
+    rerun = run_once(failure.rerun().id, verdicts.Finished("1", None))
+    succeeded("other", **task)
+    with transaction() as tx:
+        tx.execute(sa.update(jobs).where(jobs.c.id != failure.id).values(sending="a token"))
+    assert sum(retention.prune_successful_tasks(time.time() + 5, dry_run=False)) == 1
+    assert [each.id for each in failure.refresh().reruns] == [rerun.id]
+    assert prune(0)["jobs"] == 2
 
 
 def test_beat_prunes_the_ledger_and_each_machines_mirrors(any_site, git_repos):

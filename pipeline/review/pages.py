@@ -1,6 +1,7 @@
 """A review's diff, with its findings in place."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
@@ -19,6 +20,7 @@ _LINES = 1_500  # a page; a longer file has one to itself
 _HEADING = 10  # what a file's heading counts as
 _LISTED = 100
 _MARKS = 1_000
+_SEARCHED = 200  # reviews, for the titles of those
 
 
 def _latest_reviews() -> list[tuple[Job, str, str]]:
@@ -88,6 +90,23 @@ def judge_finding(
     return rendering.go(back, "Restored. Later reviews will report it again.")
 
 
+@lru_cache(maxsize=2 * _SEARCHED)
+def _titles_in(job_id: str) -> dict[str, str]:
+    report = get(job_id).result or {}
+    listed = (*report.get("findings", ()), *report.get("dropped", ()))
+    return {each["id"]: f"{each['title']} ({each['path']})" for each in listed if each["id"]}
+
+
+def _titles(findings: set[str]) -> dict[str, str]:
+    """A mark holds only an id, but each review that meets the finding again lists it as dropped."""
+    found: dict[str, str] = {}
+    for job in browsing.find_jobs(pipeline="review", status="succeeded", limit=_SEARCHED).jobs:
+        if findings <= found.keys():
+            break
+        found = {name: title for name, title in _titles_in(job.id).items() if name in findings} | found
+    return found
+
+
 @router.get("/findings")
 def marked_wrong(request: Request) -> Response:
     """A mark outlives the review that it was made in."""
@@ -100,7 +119,8 @@ def marked_wrong(request: Request) -> Response:
         }
         for finding, at, key in marks(_MARKS)
     ]
-    return rendering.page(request, "review/marks.html", marks=found, most=_MARKS)
+    titles = _titles({str(mark["finding"]) for mark in found})
+    return rendering.page(request, "review/marks.html", marks=found, titles=titles, most=_MARKS)
 
 
 @router.post("/findings")

@@ -7,10 +7,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from brakeline.errors import InvalidInput, NotFound
-from brakeline.ledger.database import NOW, reading, transaction, upsert
+from brakeline.ledger import facts
+from brakeline.ledger.database import NOW, Transaction, reading, transaction, upsert
 from brakeline.ledger.tables import jobs
 from brakeline.pipeline.repos.tables import repositories as table
 
+_LOCATION = "location of "  # before a repository's name
 _DAY = 86_400
 # Half a day early, so that a scan that ended at 02:10 is due again at 02:00, and so is one caught up late.
 _DUE_AFTER = {"daily": 0.5 * _DAY, "weekly": 6.5 * _DAY, "monthly": 29.5 * _DAY}
@@ -44,10 +46,23 @@ class Repo:
         return self.enabled and self.reviews
 
 
+def _note_location(tx: Transaction, name: str, location: str) -> None:
+    if facts.read(tx, _LOCATION + name) != location:
+        facts.note(tx, _LOCATION + name, location)
+
+
+def located_since() -> dict[str, float]:
+    """From when each name has stood for its present location, where that is known."""
+    with reading() as tx:
+        return facts.times(tx, _LOCATION)
+
+
 def add(repo: Repo) -> Repo:
     """Adding the very same repository again changes nothing, so a set-up script can run twice."""
     with transaction() as tx:
-        tx.execute(upsert(tx, table).values(asdict(repo)).on_conflict_do_nothing())
+        new = upsert(tx, table).values(asdict(repo)).on_conflict_do_nothing()
+        if tx.execute(new.returning(table.c.name)).first():
+            _note_location(tx, repo.name, repo.location)
     stored = get(repo.name)
     if replace(stored, scanned_at=repo.scanned_at) != repo:
         raise InvalidInput(
@@ -60,6 +75,8 @@ def update(name: str, changes: Mapping[str, Any]) -> Repo:
     if changes:
         with transaction() as tx:
             tx.execute(sa.update(table).where(table.c.name == name).values(dict(changes)))
+            if "location" in changes:
+                _note_location(tx, name, changes["location"])
     return get(name)
 
 

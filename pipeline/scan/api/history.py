@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
+from operator import itemgetter
 from typing import Any
 
 from brakeline.api.jobs import moment, plain
@@ -99,11 +100,20 @@ def trend(scans: list[Scan]) -> list[Scan]:
 
 
 def failures() -> dict[str, list[dict[str, Any]]]:
-    """Each repository's failed scans, from the newest."""
-    found = defaultdict(list)
+    """From the newest, the scans that failed each repository since its name has stood for its location."""
+    found, since, names = defaultdict(list), repositories.located_since(), defaultdict(list)
+    for each in repositories.every():
+        names[each.name].append(each.name)
+        names[each.location].append(each.name)
+    for name, (job_id, at, error) in scan_history.unread().items():
+        if at >= since.get(name, 0):
+            found[name].append({"id": job_id, "at": moment(at), "error": error})
     for job in scan_history.failed(SCANS_LISTED):
         payload = json.loads(job.payload)
-        names = payload.get("repos") if isinstance(payload, dict) else None  # a refused one may be anything
-        for name in names if isinstance(names, list) else ():
-            found[str(name)].append({"id": job.id, "at": moment(job.ended_at), "error": job.error or ""})
-    return dict(found)
+        given = payload.get("repos") if isinstance(payload, dict) else None  # a refused one may be anything
+        for name in {
+            name for place in (given if isinstance(given, list) else ()) for name in names[str(place)]
+        }:
+            if job.ended_at >= since.get(name, 0):
+                found[name].append({"id": job.id, "at": moment(job.ended_at), "error": job.error or ""})
+    return {name: sorted(theirs, key=itemgetter("at"), reverse=True) for name, theirs in found.items()}

@@ -1,18 +1,20 @@
 """Each scan's figures for a registered repository, kept after its report is pruned."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from brakeline.core.states import Status
-from brakeline.ledger import rows
+from brakeline.ledger import facts, rows
 from brakeline.ledger.database import NOW, Transaction, reading, upsert
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables import KEPT, jobs
 from brakeline.pipeline.repos.tables import repositories
 from brakeline.pipeline.scan.tables import known_copies, scans
 
+_UNREAD = "not scanned:"  # before a repository's name
 _WITH_REPORT = sa.select(
     scans,
     sa.exists()
@@ -76,3 +78,14 @@ def failed(limit: int) -> Sequence[JobRow]:
     query = sa.select(*jobs.c["id", "ended_at", "error", "payload"]).where(*these)
     with reading() as tx:
         return tx.execute(query.order_by(jobs.c.ended_at.desc()).limit(limit)).all()
+
+
+def record_unread(tx: Transaction, job_id: str, name: str, error: str) -> None:
+    """For a repository that a scan of several could not read. Only its last such scan is kept."""
+    facts.note(tx, _UNREAD + name, json.dumps([job_id, tx.now(), error]))
+
+
+def unread() -> dict[str, tuple[str, float, str]]:
+    """By repository: that scan's id, its time and the error."""
+    with reading() as tx:
+        return {name: tuple(json.loads(value)) for name, value in facts.under(tx, _UNREAD).items()}

@@ -1,9 +1,9 @@
 """Time every page and list, and the webhook, on a large ledger.
 
     python -m benchmarks.web_speed [--jobs 100000] [--requests 21] [--days 1] [--only embedded|cluster]
-                                   [--pipelines 8] [--receipts 10] [--no-prune]
+                                   [--pipelines 8] [--receipts 10] [--queued 2000] [--no-prune]
 
-The ledger is written directly: half of the jobs in one pipeline, a tenth failed, 2,000 queued, one fan-out of
+The ledger is written directly: half of the jobs in one pipeline, a tenth failed, some queued, one fan-out of
 10,000 children, 2,000 items with 4,000 checks, 50 repositories with 400 scans each, and a review of 20,000
 lines. With `--days 1` every job is inside the charts, which is their worst case. Requests go over HTTP to a
 real `brakeline web`, one at a time. The peer, in the same run, is the same server's health check.
@@ -42,7 +42,7 @@ from tests.support.servers import Postgres, Redis
 from tests.support.site import open_site
 
 SECRET, COMMIT = "benchmark-secret", "c" * 40
-QUEUED, WIDE, CHECKS = 2_000, 10_000, 4_000
+WIDE, CHECKS = 10_000, 4_000
 LOG = "a line that the phase logged\n" * 7
 DOCUMENT = json.dumps({"customer": 8812, "note": "x" * 200})
 PATHS = [
@@ -80,7 +80,7 @@ PATHS = [
 ]
 
 
-def job_rows(count: int, days: float, pipelines: int) -> Iterator[dict]:
+def job_rows(count: int, days: float, pipelines: int, queued: int) -> Iterator[dict]:
     now, chance = time.time(), random.Random(1)
     wide = range(count // 2, count // 2 + min(WIDE, count // 10))
     for number in range(count):
@@ -111,7 +111,7 @@ def job_rows(count: int, days: float, pipelines: int) -> Iterator[dict]:
             "error": None,
             "failure_group": None,
         }
-        if number >= count - QUEUED:
+        if number >= count - queued:
             row |= {"status": "queued", "ended_at": None}
         elif status == "failed":
             row |= {"reason": "retries_exhausted", "error": "ValueError: no such month"}
@@ -122,7 +122,7 @@ def job_rows(count: int, days: float, pipelines: int) -> Iterator[dict]:
 
 
 def fill(options: argparse.Namespace) -> None:
-    now, jobs = time.time(), job_rows(options.jobs, options.days, options.pipelines)
+    now, jobs = time.time(), job_rows(options.jobs, options.days, options.pipelines, options.queued)
     while some := list(itertools.islice(jobs, 2_000)):
         runs = [
             {
@@ -245,6 +245,7 @@ def main() -> None:
     parser.add_argument("--days", type=float, default=1)
     parser.add_argument("--pipelines", type=int, default=8)
     parser.add_argument("--receipts", type=int, default=10)
+    parser.add_argument("--queued", type=int, default=2_000)
     parser.add_argument("--prune", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--only", choices=["embedded", "cluster"])
     options = parser.parse_args()

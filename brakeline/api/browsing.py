@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from brakeline import ledger
+from brakeline.api import waiting
 from brakeline.api.jobs import Job, Receipt, checked_status, get
 from brakeline.core import bounds, ids, policy, registry
 from brakeline.core.brakes import BREAKER
@@ -138,11 +140,8 @@ def phase_names(job: Job) -> list[str]:
 
 
 def is_served(job: Job) -> bool:
-    with reading() as tx:
-        return any(
-            each.can_run(job.pipeline, job.phase, None, job._row.machine)
-            for each in worker_registry.alive(tx)
-        )
+    """By a worker that is not temporary."""
+    return waiting.is_served(job._row, owner=None)
 
 
 def attempts_allowed(job: Job) -> int:
@@ -219,4 +218,5 @@ def result_previews(job: Job, characters: int) -> dict[str, Preview]:
 
 def describe(job: Job) -> dict[str, Any]:
     """Plain JSON, as `jobs show` gives it, but with the children counted: there can be 10,000."""
-    return job.to_dict(children=False) | {"why": why(job), "child_counts": count_children(job)}
+    seen = ledger.seen_as(job._row, len(job.reruns))
+    return job.to_dict(children=False) | {"why": why(job), "child_counts": count_children(job), "seen": seen}

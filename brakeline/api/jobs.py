@@ -187,9 +187,9 @@ class Job:
         poll(lambda: queries.has_ended(self.id), warn_if_unserved, timeout, self.id)
         return self.refresh()
 
-    def cancel(self) -> Job:
+    def cancel(self, *, seen: str | None = None) -> Job:
         """End the job and its children. One that has already ended stays as it is."""
-        ledger.cancel(self.id)
+        ledger.cancel(self.id, seen)
         if settings().broker_url and (running := ledger.leases_of_cancelled_runs()):
             from brakeline.tasks.supervision import lease_relay
 

@@ -2,13 +2,13 @@
 
 import json
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from brakeline import beat_schedule, ledger, submission
 from brakeline.api import waiting
 from brakeline.api.jobs import moment
 from brakeline.core import policy
-from brakeline.core.states import LIVE
+from brakeline.core.states import LIVE, Status
 from brakeline.ledger import backlog, database, facts, outages, queries, ticks, worker_registry
 from brakeline.maintenance import schedules
 from brakeline.settings import loaded_plugins, settings
@@ -66,19 +66,33 @@ def _protected(workers: list[worker_registry.Worker], plain: dict[str, str]) -> 
     }
 
 
-def status() -> dict[str, Any]:
-    """Workers, queues and periodic entries, as plain JSON."""
+class Backlog(NamedTuple):
+    """The part of a status that reads every live job."""
+
+    counts: dict[tuple[str, Status], int]
+    due: list[backlog.Group]
+    later: list[tuple[policy.Policy, str, str | None, str | None, int]]
+    oldest: dict[str, Any] | None
+
+
+def count_backlog() -> Backlog:
     with database.reading() as tx:
-        now, workers, paused = tx.now(), worker_registry.alive(tx), worker_registry.paused(tx)
-        counts, groups, latest = queries.live_counts(tx), backlog.survey(tx), ticks.latest(tx)
-        unhealthy, later = worker_registry.unhealthy(tx), backlog.not_yet_due(tx)
-        plain = facts.under(tx, facts.PLAIN_WORKERS, within=90)
-        held = outages.held(tx)
+        now, groups = tx.now(), backlog.survey(tx)
         first = min(groups, key=lambda group: group.oldest_due_at, default=None)
         oldest = first and {
             "id": queries.longest_waiting(tx, first.pipeline, first.oldest_due_at),
             "seconds": round(now - first.oldest_due_at, 1),
         }
+        return Backlog(queries.live_counts(tx), groups, backlog.not_yet_due(tx), oldest or None)
+
+
+def status(counted: Backlog | None = None) -> dict[str, Any]:
+    """Workers, queues and periodic entries, as plain JSON."""
+    counts, groups, later, oldest = counted or count_backlog()
+    with database.reading() as tx:
+        now, workers, paused = tx.now(), worker_registry.alive(tx), worker_registry.paused(tx)
+        unhealthy, latest, held = worker_registry.unhealthy(tx), ticks.latest(tx), outages.held(tx)
+        plain = facts.under(tx, facts.PLAIN_WORKERS, within=90)
     depths: Counter[str] = Counter()
     unserved: Counter[tuple[str, str]] = Counter()
     for group in groups:

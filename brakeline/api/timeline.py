@@ -24,7 +24,8 @@ class Span:
 
 def first_due(job: JobRow, started_at: float) -> float:
     """Its `turn`, unless that is its parent's, or a retry has given it a new one."""
-    return float(job.turn if job.created_at < (job.turn or 0) <= started_at else job.created_at)
+    turn = (job.turn or 0) % 2**32  # `limits.note_start` puts a partition's holder that far ahead
+    return float(turn if job.created_at < turn <= started_at else job.created_at)
 
 
 def _wait_after(receipt: Receipt | None) -> str:

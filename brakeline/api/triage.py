@@ -58,6 +58,11 @@ def list_failures(*, pipeline: str | None = None, since: Age = None) -> list[dic
     ]
 
 
+def count_retrying(since: Age) -> dict[str, int]:
+    """By group, the live jobs that cancelling it would end."""
+    return triage.retrying(_filter(since))
+
+
 @dataclass
 class Progress:
     action: Action
@@ -90,10 +95,13 @@ def _act(job: Job, progress: Progress, from_failed: bool, dismiss: bool) -> None
     action = progress.action
     if action == "cancel" and job.ended_at is not None and not dismiss:
         raise InvalidInput(f"{job.id} had already ended")
+    if job.ended_at is not None and job._row.ended_at > progress.before:
+        raise InvalidInput(f"{job.id} has ended since it was chosen")
     if action != "cancel" and not policy.load(job._row.policy).by_hand:
         raise InvalidInput(f"pipeline {job.pipeline!r} forbids a {action} by hand")
     if action == "retry":
-        ledger.retry(job.id, unless_rerun=True, dry_run=progress.dry_run)
+        seen = ledger.seen_as(job._row, len(job.reruns))  # another request may be retrying it too
+        ledger.retry(job.id, unless_rerun=True, dry_run=progress.dry_run, seen=seen)
     elif progress.dry_run:
         pass
     elif action == "rerun":

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from brakeline.core.limits import Limits
 from brakeline.core.messages import HOUSEKEEPING_QUEUE
+from brakeline.core.policy import UNDO
 from brakeline.core.states import Status
 from brakeline.ledger import backlog, browsing, limits, outages, queries, signals, worker_registry
 from brakeline.ledger.database import Transaction, reading
@@ -30,15 +31,15 @@ def broker_is_up() -> bool | None:
     return True
 
 
-def unserved(job: JobRow) -> str | None:
-    if job.status != Status.QUEUED:
-        return None
+def is_served(job: JobRow, owner: str | None) -> bool:
     with reading() as tx:
-        if any(
-            each.can_run(job.pipeline, job.phase, job.owner, job.machine)
-            for each in worker_registry.alive(tx)
-        ):
-            return None
+        workers = worker_registry.alive(tx)
+    return any(each.can_run(job.pipeline, job.phase, owner, job.machine) for each in workers)
+
+
+def unserved(job: JobRow) -> str | None:
+    if job.status != Status.QUEUED or is_served(job, job.owner):
+        return None
     return backlog.unserved_text(job.pipeline, job.phase, job.machine)
 
 
@@ -73,6 +74,10 @@ def _held_by(tx: Transaction, job: JobRow) -> str | None:
     if job.due_at > tx.now():
         kind = "its phase's next run" if job.waits else "its retry" if job.error else "its start"
         return f"{kind}, due at {_utc(job.due_at)}"
+    if job.pipeline.endswith(UNDO) and not queries.undo_may_start(tx, job.id):
+        return f"the cancelled runs of {job.follows} to stop, and its children to be undone"
+    if outages.allowances(tx, job.pipeline).get(job.phase) == 0:
+        return "its turn: the outage brake has lifted, and lets the backlog return gradually"
     return _limited_by(tx, job, worker_registry.recorded_limits(tx, job.pipeline))
 
 

@@ -11,6 +11,7 @@ from brakeline.core.brakes import BREAKER
 from brakeline.core.states import LIVE, Status
 from brakeline.ledger import rows
 from brakeline.ledger.database import reading
+from brakeline.ledger.endings import Fan
 from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables import KEPT, jobs, receipts
 from brakeline.settings import settings
@@ -67,17 +68,6 @@ def count(wanted: Wanted, most: int) -> int:
         return int(tx.execute(sa.select(sa.func.count()).select_from(some)).scalar_one())
 
 
-def reruns(job_ids: Sequence[str]) -> dict[str, list[JobRow]]:
-    """`queries.reruns_of`, for a page of jobs."""
-    found = defaultdict(list)
-    with reading() as tx:
-        theirs = tx.execute(sa.select(*rows.STATE).where(jobs.c.rerun_of.in_(job_ids))).all()
-    for job in sorted(theirs, key=lambda job: job.created_at):
-        if not job.id.startswith(job.rerun_of + ids.DERIVED):
-            found[job.rerun_of].append(job)
-    return found
-
-
 def _count_below(job_id: str, through: sa.ColumnElement[bool], *counted: sa.ColumnElement[bool]) -> int:
     """Goes down `through` the children that have fanned out themselves."""
     total, parents = 0, [job_id]
@@ -93,10 +83,20 @@ def count_live_descendants(job_id: str) -> int:
     return _count_below(job_id, rows.LIVE)
 
 
-def has_descendant_at_breaker(job_id: str) -> bool:
-    """Among those that a retry of the job would run again."""
-    spent = sa.case((rows.has_status(Status.FAILED), jobs.c.attempt)) >= BREAKER
-    return _count_below(job_id, jobs.c.status != Status.SUCCEEDED, spent) > 0
+def _has_unfinished(job: JobRow, condition: sa.ColumnElement[bool]) -> bool:
+    """Among the descendants that a cancel would end, or a retry would run again."""
+    if job.fan is None:
+        return False
+    of_this_fan = (jobs.c.parent_id != job.id) | (jobs.c.parent_version == Fan.of(job).version)
+    return _count_below(job.id, (jobs.c.status != Status.SUCCEEDED) & of_this_fan, condition) > 0
+
+
+def has_descendant_at_breaker(job: JobRow) -> bool:
+    return _has_unfinished(job, sa.case((rows.has_status(Status.FAILED), jobs.c.attempt)) >= BREAKER)
+
+
+def has_descendant_with_undos(job: JobRow) -> bool:
+    return _has_unfinished(job, jobs.c.to_undo != "")
 
 
 def fan_outs(job_id: str) -> dict[int, list[JobRow]]:

@@ -1,5 +1,6 @@
 """What a person or a program can ask of a job: submit, cancel, retry, rerun, adopt."""
 
+import re
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
@@ -80,9 +81,26 @@ def record_refusal(job: NewJob, error: str) -> None:
             endings.end(tx, rows.lock(tx, job.id), Ending(Status.FAILED, Reason.REFUSED, error))
 
 
-def cancel(job_id: str) -> None:
+def cancel(job_id: str, seen: str | None = None) -> None:
     with transaction() as tx:
+        if seen is not None:
+            _check_ends_no_more(tx, rows.lock_in_tree(tx, job_id), seen)
         cancel_in(tx, job_id, Reason.REQUESTED, "cancelled on request")
+
+
+def _check_ends_no_more(tx: Transaction, job: JobRow, seen: str) -> None:
+    """A live job moves at every phase, so only what a cancel would end counts as a change."""
+    if not (shown := re.fullmatch(r"([0-9]{1,18})\.[0-9]+", seen)):
+        raise InvalidInput(f"seen is {seen!r:.50}, which no job has")
+    if job.status not in LIVE or job.version == int(shown[1]):
+        return
+    if job.fan is not None and Fan.of(job).version >= int(shown[1]):
+        raise InvalidInput(f"{job.id} has fanned out since it was shown, so a cancel would end its children")
+    cancelled = select(receipts.c.id).where(
+        receipts.c.job_id == job.id, receipts.c.outcome == Outcome.CANCELLED
+    )
+    if tx.execute(cancelled.limit(1)).first():
+        raise InvalidInput(f"{job.id} was cancelled and retried, and has changed since it was shown")
 
 
 def cancel_in(tx: Transaction, job_id: str, reason: Reason, why: str) -> None:

@@ -1,11 +1,13 @@
 """Reads jobs and receipts for people. Nothing here writes, or needs a pipeline's code."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, and_, bindparam, func, literal_column, or_, select
 
+from brakeline.core import ids
 from brakeline.core.policy import UNDO
 from brakeline.core.states import Outcome, Status
 from brakeline.ledger import rows
@@ -61,6 +63,10 @@ def undos_of(job_id: str) -> Sequence[JobRow]:
         return tx.execute(following.order_by(jobs.c.created_at)).all()
 
 
+def undo_may_start(tx: Transaction, job_id: str) -> bool:
+    return tx.execute(select(jobs.c.id).where(jobs.c.id == job_id, rows.UNDO_MAY_START)).first() is not None
+
+
 def receipts_of(job_id: str) -> Sequence[JobRow]:
     with reading() as tx:
         return tx.execute(select(receipts).where(receipts.c.job_id == job_id).order_by(receipts.c.id)).all()
@@ -80,12 +86,18 @@ def children_of(job_id: str) -> Sequence[JobRow]:
         return tx.execute(query).all()
 
 
+def reruns(tx: Transaction, job_ids: Sequence[str]) -> defaultdict[str, list[JobRow]]:
+    """Each one's, oldest first. A protected task's id that was sent anew is none."""
+    found = defaultdict(list)
+    theirs = tx.execute(select(*rows.STATE).where(jobs.c.rerun_of.in_(job_ids)))
+    for job in sorted(theirs, key=lambda job: job.created_at):
+        if not job.id.startswith(job.rerun_of + ids.DERIVED):
+            found[job.rerun_of].append(job)
+    return found
+
+
 def reruns_of(tx: Transaction, job_id: str) -> Sequence[JobRow]:
-    """Oldest first. A protected task's id that was sent anew is none."""
-    theirs = select(*rows.STATE).where(
-        jobs.c.rerun_of == job_id, ~jobs.c.id.startswith(job_id + "~", autoescape=True)
-    )
-    return tx.execute(theirs.order_by(jobs.c.created_at)).all()
+    return reruns(tx, [job_id])[job_id]
 
 
 def children_done(job_id: str, version: int) -> tuple[int, int]:

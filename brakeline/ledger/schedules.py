@@ -159,7 +159,7 @@ def fire(name: str) -> None:
 def run_now(name: str, seen: str | None = None) -> str:
     with transaction() as tx:
         row, now = _locked(tx, name), tx.now()
-        if seen not in (None, str(row.last_job)):
+        if seen not in (None, str(row.last_job), row.last_job or ""):
             raise InvalidInput(f"the schedule {name!r} has submitted {row.last_job} since it was shown")
         if _is_busy(tx, row):
             raise InvalidInput(f"{row.last_job} has not ended, and the schedule {name!r} allows no overlap")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from brakeline.core import failures
-from brakeline.core.states import Reason, Status
+from brakeline.core.states import Outcome, Reason, Status
 from brakeline.ledger import rows
 from brakeline.ledger.database import NOW, reading, transaction
 from brakeline.ledger.rows import JobRow
@@ -14,6 +14,7 @@ from brakeline.ledger.tables import KEPT, jobs, pipelines, receipts
 
 _FAILED = sa.and_(rows.has_status(Status.FAILED), KEPT)
 _OPEN = sa.and_(_FAILED, jobs.c.failure_group > "")
+_LIVE = sa.and_(rows.LIVE, jobs.c.parent_id.is_(None))
 _RERUN = jobs.alias("rerun")
 
 
@@ -35,6 +36,11 @@ class Filter:
             self.before is not None and at <= self.before,
         ]
         return [each for each in wanted if not isinstance(each, bool)]
+
+
+def _had_failed(by: float) -> sa.ColumnElement[bool]:
+    in_its_phase = (receipts.c.job_id == jobs.c.id, receipts.c.phase == jobs.c.phase)
+    return sa.exists().where(*in_its_phase, receipts.c.outcome != Outcome.OK, receipts.c.finished_at <= by)
 
 
 def _group_the_ungrouped() -> None:
@@ -92,10 +98,19 @@ def groups(wanted: Filter, most: int) -> Sequence[JobRow]:
         return tx.execute(joined.order_by(found.c.jobs.desc(), found.c.last_at.desc())).all()
 
 
+def retrying(wanted: Filter) -> dict[str, int]:
+    """By group, the live top-level jobs whose last failure was of that group."""
+    query = sa.select(jobs.c.failure_group, sa.func.count()).where(_LIVE, jobs.c.failure_group > "")
+    with reading() as tx:
+        return dict(tx.execute(query.where(*wanted.conditions()).group_by(jobs.c.failure_group)).all())
+
+
 def pick(wanted: Filter, failed: bool, live: bool, after: str = "") -> list[str]:
     """The ids of the open failures, or live top-level jobs, that match: in order, from `after` on."""
     _group_the_ungrouped()
-    kinds = [*([_OPEN] * failed), *([sa.and_(rows.LIVE, jobs.c.parent_id.is_(None))] * live)]
+    # A live job is in a group from its failure on, and not from its submit.
+    going = _LIVE if wanted.group is None or wanted.before is None else _LIVE & _had_failed(wanted.before)
+    kinds = [*([_OPEN] * failed), *([going] * live)]
     with reading() as tx:
         found = (
             job_id

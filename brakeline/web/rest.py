@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query
 
-from brakeline.api import browsing, operations, remote, schedules, stats, triage
+from brakeline.api import actions, browsing, operations, remote, schedules, stats, triage
 from brakeline.api.jobs import get
 from brakeline.core.states import Status
 from brakeline.errors import InvalidInput, NotFound
@@ -33,6 +33,13 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
 router = APIRouter()
 
 Limit = Annotated[int, Query(ge=1, le=browsing.PAGE_LIMIT)]
+Seen = Annotated[
+    str | None,
+    Query(
+        max_length=400,
+        description="The `seen` that was read, or a schedule's `last_job`. 409 if that is stale.",
+    ),
+]
 
 
 @contextmanager
@@ -83,23 +90,24 @@ def get_job(job_id: str) -> Json:
 
 
 @router.post("/jobs/{job_id:text}/cancel", response_model=schemas.Job)
-def cancel_job(job_id: str) -> Json:
+def cancel_job(job_id: str, seen: Seen = None) -> Json:
     """End the job and its children. One that has already ended stays as it is."""
-    return Json(browsing.describe(get(job_id).cancel()))
+    with conflicts():
+        return Json(browsing.describe(get(job_id).cancel(seen=seen)))
 
 
 @router.post("/jobs/{job_id:text}/retry", response_model=schemas.Job)
-def retry_job(job_id: str) -> Json:
-    """Grant a failed job one more attempt, within the circuit breaker."""
+def retry_job(job_id: str, seen: Seen = None) -> Json:
+    """Grant a failed job one more attempt, within the circuit breaker, unless it has been rerun."""
     with conflicts():
-        return Json(browsing.describe(get(job_id).retry()))
+        return Json(browsing.describe(actions.act("retry", get(job_id), seen).refresh()))
 
 
 @router.post("/jobs/{job_id:text}/rerun", response_model=schemas.Job)
-def rerun_job(job_id: str, how: schemas.Rerun | None = None) -> Json:
+def rerun_job(job_id: str, how: schemas.Rerun | None = None, seen: Seen = None) -> Json:
     """Make a new job from one that has ended, and return the new one."""
     with conflicts():
-        return Json(browsing.describe(get(job_id).rerun(**vars(how or schemas.Rerun()))))
+        return Json(browsing.describe(get(job_id).rerun(**vars(how or schemas.Rerun()), seen=seen)))
 
 
 @router.post("/jobs/{job_id:text}/signal", response_model=schemas.Job)
@@ -117,9 +125,9 @@ def list_schedules() -> Json:
 
 
 @router.post("/schedules/{name:text}/{action}", response_model=schemas.ScheduleAction)
-def act_on_schedule(name: str, action: Literal["pause", "resume", "run"]) -> Json:
+def act_on_schedule(name: str, action: Literal["pause", "resume", "run"], seen: Seen = None) -> Json:
     with conflicts():
-        job = getattr(schedules, action)(name)
+        job = schedules.run(name, seen) if action == "run" else getattr(schedules, action)(name)
     return Json({"name": name, "job_id": job and job.id})
 
 

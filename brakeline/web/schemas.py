@@ -96,6 +96,7 @@ class JobSummary(BaseModel):
 
 class Job(JobSummary):
     why: str
+    seen: str
     waiting_for: str | None
     progress: list[float] | None
     payload: Any

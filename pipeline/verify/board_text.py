@@ -1,16 +1,11 @@
 """Items and their checks, as the terminal shows them."""
 
-from __future__ import annotations
-
 import shlex
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from brakeline.cli.text import brief, table, when
-
-if TYPE_CHECKING:
-    from brakeline.pipeline.verify.api.items import Check, Item, Step
+from brakeline.pipeline.verify.api.items import Check, Item, Step, why_item
 
 _LOG_LINES = 30
 
@@ -21,11 +16,9 @@ def tally(counts: Mapping[str, int] | None) -> str:
 
 
 def _held(item: Item) -> str | None:
-    return {
-        "running": "running, until its check ends",
-        "cooldown": f"cooldown, until {when(item.held_until)}",
-        "gave_up": "gave up, until a release or a new commit",
-    }.get(item.hold or "")
+    return item.hold and item.hold.replace("_", " ") + (
+        f", until {when(item.held_until)}" if item.held_until else ""
+    )
 
 
 def headline(item: Item) -> str:
@@ -33,7 +26,7 @@ def headline(item: Item) -> str:
     if item.state == "verified":
         return f"{where}: verified"
     strikes = f", {item.strikes} of 3 strikes" if item.strikes else ""
-    return f"{where}: done{strikes}; " + (f"held: {_held(item)}" if item.hold else "waiting for the sweep")
+    return f"{where}: done{strikes}. {why_item(item)}"
 
 
 def listing(items: Sequence[Item]) -> list[str]:

@@ -9,6 +9,7 @@ from brakeline.errors import InvalidInput
 from brakeline.pipeline.repos import api
 from brakeline.pipeline.verify.api import items, sweeping
 from brakeline.pipeline.verify.ledger import strikes
+from brakeline.pipeline.verify.ledger.items import seen_as
 from brakeline.web.pages import rendering
 
 router = APIRouter()
@@ -18,7 +19,12 @@ _CHECKS = 30
 
 NAVIGATION = {"Board": "/board"}
 FILTERS = {"item_page": strikes.item_page}
-GLOBALS = {"list_items": items.list_items, "why_item": items.why_item, "strike_limit": strikes.LIMIT}
+GLOBALS = {
+    "list_items": items.list_items,
+    "why_item": items.why_item,
+    "item_seen_as": seen_as,
+    "strike_limit": strikes.LIMIT,
+}
 
 
 @router.get("/board")
@@ -73,11 +79,11 @@ def one_item(request: Request, key: str) -> Response:
 @router.post("/board/release")
 def release(
     key: Annotated[str, Form()],
-    series: Annotated[int | None, Form(ge=0, le=10**9)] = None,
+    seen: Annotated[str | None, Form()] = None,
     back: Annotated[str, Form()] = "/board",
 ) -> Response:
     try:
-        items.release_as_seen(key, items.get_item(key).series if series is None else series)
+        items.release_as_seen(key, seen or seen_as(items.get_item(key)))
     except InvalidInput as refusal:
         return rendering.go(back, str(refusal), bad=True)
     return rendering.go(back, f"Released {key}. The sweep will check it again, with three new strikes.")
@@ -85,13 +91,13 @@ def release(
 
 @router.post("/board/done")
 def mark_done(
-    key: Annotated[str, Form()], series: Annotated[int, Form()], ref: Annotated[str, Form()] = ""
+    key: Annotated[str, Form()], seen: Annotated[str, Form()], ref: Annotated[str, Form()] = ""
 ) -> Response:
     item, back = items.get_item(key), strikes.item_page(key)
+    if not ref.strip():  # the default branch may lack the work, and pass
+        return rendering.go(back, "Name the branch or commit that has the fix.", bad=True)
     try:
-        if item.series != series:
-            raise InvalidInput(f"{key} has been released or moved on since it was shown")
-        commit = items.mark_done(key, item.repo, ref.strip() or None).commit
+        commit = items.move_as_seen(item, ref.strip(), seen).commit
     except InvalidInput as refusal:
         return rendering.go(back, str(refusal), bad=True)
     if commit == item.commit:

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from brakeline.pipeline.verify.api import items
 from brakeline.pipeline.verify.ledger.strikes import Hold
 from brakeline.web.responses import Json
-from brakeline.web.rest import Limit
+from brakeline.web.rest import Limit, Seen, conflicts
 from brakeline.web.schemas import Body, Name
 
 router = APIRouter()
@@ -36,6 +36,8 @@ class ItemSummary(BaseModel):
 
 
 class Item(ItemSummary):
+    why: str
+    seen: str
     checks: list[dict[str, Any]]
 
 
@@ -64,7 +66,9 @@ def get_item(key: str) -> Json:
 
 
 @router.post("/items/{key:text}/release", response_model=Item)
-def release_item(key: str) -> Json:
+def release_item(key: str, seen: Seen = None) -> Json:
     """Give it three new strikes."""
-    items.release_items(key)
+    key = items.get_item(key).key
+    with conflicts():
+        items.release_as_seen(key, seen)
     return Json(items.get_item(key).to_dict())

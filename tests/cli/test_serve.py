@@ -103,6 +103,7 @@ def test_flower_keeps_its_runs_ends_them_as_their_receipts_do_and_asks_for_the_t
         ledger.settle(Lease("b", "b", killed.refresh()._row.lease), Failed(Outcome.CRASHED, "lost"), None)
         until(lambda: shown() == {"a": "REVOKED", "b": "FAILURE"})
         flower.stop()
+        assert "Inspect method" not in flower.logs()
         flower.start()
         until(lambda: is_listening(port))
         assert shown() == {"a": "REVOKED", "b": "FAILURE"}
@@ -128,6 +129,8 @@ def test_a_worker_takes_only_its_queues_and_status_names_the_unserved_one(any_si
     assert status["queues"] == [{"name": "plain", "depth": 1}]
     assert status["oldest_waiting"]["id"] == stuck.stdout.strip()
     assert "queue plain has 1 unserved" in any_site.cli("status").stdout
+    rerun = any_site.cli("jobs", "rerun", brakeline.get(stuck.stdout.strip()).cancel().id)
+    assert "no live worker serves" in rerun.stderr
 
 
 @pytest.mark.parametrize(

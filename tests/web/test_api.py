@@ -95,6 +95,18 @@ def test_retry_stops_at_the_breaker_and_rerun_makes_a_new_job(api):
         assert (new["rerun_of"], new["attempt"], new["status"]) == ("stuck", 1, "queued")
 
 
+def test_an_action_is_refused_if_what_was_seen_is_stale_and_a_retry_if_the_job_was_rerun(api):
+    failed("guarded")
+    seen = {"seen": api.get("/api/jobs/guarded").json()["seen"]}
+    assert api.post("/api/jobs/guarded/retry", params=seen).json()["status"] == "queued"
+    assert api.post("/api/jobs/guarded/cancel", params={"seen": "junk"}).status_code == 409
+    run_once("guarded")
+    for action in ("retry", "rerun"):
+        assert api.post(f"/api/jobs/guarded/{action}", params=seen).status_code == 409
+    new = api.post("/api/jobs/guarded/rerun").json()
+    assert refusal(api.post("/api/jobs/guarded/retry")) == (409, f"guarded has been rerun as {new['id']}")
+
+
 def test_pages_neither_skip_nor_repeat_while_jobs_arrive(api):
     children = fanned_out("wide", 23)  # all made at one instant
     seen, cursor = [], ""
@@ -220,6 +232,7 @@ def test_an_item_is_marked_done_held_and_released(api, git_repos):
     assert [each["key"] for each in api.get("/api/items?hold=gave_up").json()] == ["PR/7"]
     checks.start(Board())  # a round announces a give-up whose follow-up is late
     assert api.get("/api/retries").json()["brakes_last_engaged"]["three_strikes"]
+    assert api.post("/api/items/PR%2F7/release", params={"seen": item["seen"]}).status_code == 409
     released = api.post("/api/items/PR%2F7/release").json()
     assert (released["strikes"], released["hold"], len(released["checks"])) == (0, None, 3)
 

@@ -84,6 +84,9 @@ def test_rows_stay_under_the_pointer_and_a_double_click_retries_one_job_once(pag
         page.mouse.down()
         page.mouse.up()
     expect(page.locator(".note")).to_have_text("Retried first.")
+    failed("third")  # with the pointer still where it clicked
+    expect(page.locator("#stale")).to_contain_text("holds still while you point")
+    expect(page.locator(".needs")).not_to_contain_text("third")
     page.locator(".needs").get_by_role("button", name="Retry").hover()
     page.evaluate("window.sent = 0; addEventListener('submit', event => (sent++, event.preventDefault()))")
     page.mouse.down(click_count=2)  # the double click's second half, on what is now the other job's button

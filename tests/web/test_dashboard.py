@@ -150,8 +150,8 @@ def test_a_repositorys_figure_and_trend_come_only_from_like_scans_of_that_reposi
     repo.commit({"c.py": TOTALS})
     brakeline.add_repo(name, str(repo.path), groups=["g" * 75])
 
-    def scan(where, **options):
-        return brakeline.submit("scan", {"repos": [where], **options}).wait(PATIENCE)
+    def scan(*where, **options):
+        return brakeline.submit("scan", {"repos": list(where), **options}).wait(PATIENCE)
 
     by_path, _, failure = scan(str(repo.path)), scan(name, ref=old), scan(name, ref="missing")
     page.goto("/repos")
@@ -159,18 +159,32 @@ def test_a_repositorys_figure_and_trend_come_only_from_like_scans_of_that_reposi
     expect(row).to_contain_text(f"{by_path.result['summary']['percent']:.1f}%")
     assert row.get_by_role("link", name="A scan failed").get_attribute("href") == job_page(failure.id)
     expect(row.get_by_role("button")).to_be_in_viewport(ratio=1)
+    expect(row).to_contain_text(f"A later scan found 0.0%: {old[:8]}, --ref {old}")
+    another = git_repos("another", {"a.py": "1\n"})
+    another.git("branch", "only-there")
+    failure_by_path = scan(str(repo.path), ref="missing")
+    unread = scan(name, str(another.path), ref="only-there")
     scan(name)
     page.goto(f"/repos/{name}")
+    expect(page.locator("section", has_text="Failed scans").get_by_role("link")).to_have_text(
+        [unread.id, failure_by_path.id, failure.id]
+    )
     expect(page.locator(".trend circle")).to_have_count(2)
     update_repo(name, excludes=["b.py"])
     last = scan(name)
     page.reload()
     expect(page.locator(".trend circle")).to_have_count(1)
     expect(page.locator("h2", has_text="Duplication")).to_contain_text(f"100.0% of lines in {last.id}")
+    expect(page.locator(".axis span").first).to_have_text("100%")
+    nonce = page.locator("[name=once]").input_value()
+    scan(name, min_tokens=30)
+    expect(page.locator("main")).to_contain_text("--min-tokens 30")
+    assert page.locator("[name=once]").input_value() == nonce
     brakeline.remove_repo(name)
-    brakeline.add_repo(name, str(git_repos("another", {"a.py": "1\n"}).path))
+    brakeline.add_repo(name, str(another.path))
     page.reload()
     expect(page.locator("main")).to_contain_text("It has no figures yet")
+    expect(page.locator("main")).not_to_contain_text("Failed scans")
 
 
 def test_a_finding_is_shown_at_its_line_and_once_marked_wrong_does_not_come_back(page, git_repos):
@@ -191,6 +205,7 @@ def test_a_finding_is_shown_at_its_line_and_once_marked_wrong_does_not_come_back
     expect(page.locator("tr", has_text=job.id)).to_contain_text(re.compile("reviewed.*main.*1 finding", re.S))
     page.get_by_role("link", name="Findings marked wrong").click()
     expect(page.locator("tbody")).to_contain_text(again["dropped"][0]["id"])
+    expect(page.locator("tbody")).to_contain_text(again["dropped"][0]["title"])
     press(page, "Restore")
     expect(page.locator("main")).to_contain_text("No finding is marked wrong")
 
@@ -207,6 +222,15 @@ def test_users_text_stays_text_and_every_id_has_a_working_link(page):
     for path in [*SECTIONS, job_page(MARKUP + "w" * 150)]:
         fits_a_phone(page, [path])
         assert page.locator("main img").count() == 0
+
+
+def test_a_groups_dry_run_asks_nothing(page):
+    job, asked = failed("rehearsed", pipeline="rehearsed"), len(page.questions)
+    page.goto("/failures?pipeline=rehearsed")
+    page.get_by_label("Dry run").check()
+    press(page, "Retry")
+    expect(page.locator(".note")).to_have_text("Would retry 1 of 1 jobs.")
+    assert (page.questions[asked:], job.refresh().attempt) == ([], 1)
 
 
 def test_a_form_on_another_site_cannot_use_the_login(page):

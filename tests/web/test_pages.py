@@ -10,9 +10,12 @@ import sqlalchemy as sa
 import brakeline
 from brakeline.api import operations, stats
 from brakeline.core import verdicts
+from brakeline.core.limits import Limits, Rate
 from brakeline.ledger import worker_registry
-from brakeline.ledger.database import transaction
-from brakeline.ledger.tables import jobs, receipts
+from brakeline.ledger.database import NOW, transaction
+from brakeline.ledger.tables import jobs, outages, receipts
+from brakeline.pipeline.verify import tables as verify_tables
+from brakeline.pipeline.verify.board_text import headline
 from brakeline.pipeline.verify.ledger.strikes import Board
 from brakeline.web.pages import slow_counts
 from tests.ledger import steps
@@ -95,6 +98,76 @@ def test_a_cancel_says_what_else_will_end(web, partial):
     assert brakeline.get(parent).status == ("waiting" if partial else "failed")
 
 
+def test_a_cancel_outlasts_a_phase_but_not_a_fan_out_or_a_revival(web):
+    def cancel_form(job_id):
+        return form(web, f"/jobs/{job_id}", "/jobs") | {"action": "cancel"}
+
+    steps.submit("grown")
+    stale = cancel_form("grown")
+    run_once("grown", verdicts.FannedOut(steps.POLICY, [verdicts.Child("{}")] * 2, None, False))
+    assert "has fanned out since it was shown" in text(web.post("/jobs", data=stale))
+    child = brakeline.get("grown").children[0]
+    sent = cancel_form(child.id)
+    run_once(child.id, verdicts.Finished("1", "second"))
+    assert f"Cancelled {child.id}" in text(web.post("/jobs", data=sent))
+    parent = brakeline.get("grown").retry()
+    assert "was cancelled and retried" in text(web.post("/jobs", data=sent))
+    assert parent.refresh().status == "waiting"
+    assert "Cancelled grown" in text(web.post("/jobs", data=cancel_form("grown")))
+
+
+def test_a_selections_rerun_leaves_children_to_their_parent(web):
+    children = fanned_out("whole", 2)
+    run_once(children[0])
+    answer = web.post("/jobs", data={"action": "rerun", "job": [*children, "whole"]})
+    assert "Reran 1 of 3 jobs" in text(answer)
+    assert [len(brakeline.get(each).reruns) for each in (*children, "whole")] == [0, 0, 1]
+
+
+def test_a_groups_cancel_ends_the_jobs_that_it_counted(web):
+    failed("lot-ended", pipeline="lot")
+    for name in ("lot-early", "lot-late"):
+        steps.submit(name, pipeline="lot")
+    run_once("lot-early")
+    assert "Close 1 failure, and cancel 1 job still retrying" in web.get("/failures?pipeline=lot").text
+    sent = form(web, "/failures?pipeline=lot", "/failures") | {"action": "cancel"}
+    until(lambda: stats.ledger_time() > float(sent["before"]))
+    run_once("lot-late")
+    assert "Cancelled 2 of 2" in text(web.post("/failures", data=sent))
+    assert [brakeline.get(name).status for name in ("lot-early", "lot-late")] == ["cancelled", "queued"]
+
+
+def test_two_overlapping_retries_of_a_group_spend_one_attempt(web):
+    _, second = (failed(name, pipeline="pair") for name in ("pair-a", "pair-b"))
+    sent = form(web, "/failures?pipeline=pair", "/failures") | {"action": "retry"}
+
+    def the_other_request(_progress):
+        if second.refresh().attempt == 1:
+            web.post("/failures", data=sent)
+            run_once(second.id)
+
+    done = brakeline.act_on_jobs("retry", group=sent["group"], on_progress=the_other_request)
+    assert (done.done, done.refused, second.refresh().attempt) == (1, 1, 2)
+
+
+def test_undos_are_announced_and_leave_a_parent_only_a_rerun(web):
+    (child,) = fanned_out("undone", 1)
+    run_once(child, verdicts.Finished("1", "second", undo="first "))
+    for job_id in ("undone", child):
+        assert "Finished phases will be undone." in web.get(f"/jobs/{job_id}").text
+    run_once(child)
+    assert buttons(web.get("/jobs/undone").text) == ["rerun"]
+
+
+def test_a_second_signal_with_other_data_is_not_reported_as_sent(web):
+    steps.submit("asking")
+    run_once("asking", verdicts.Deferred(999, 10, "an approval", "approve"))
+    sent = form(web, "/jobs/asking", "/signals")
+    answers = [text(web.post("/signals", data=sent | {"data": data})) for data in ("true", "true", "1")]
+    assert ["Sent the signal" in each for each in answers] == [True, True, False]
+    assert "keeps its data: true" in answers[2]
+
+
 def test_a_parent_whose_child_is_at_the_breaker_leads_with_the_rerun_that_works(web):
     (child,) = fanned_out("spent", 1)
     with transaction() as tx:
@@ -115,6 +188,41 @@ def test_a_job_says_what_holds_it(web):
     age("orphan", 120, "lease_until")
     assert "its own is silent" in text(web.get("/jobs/orphan"))
     assert "worker lost" in text(web.get("/jobs?status=running"))
+
+
+def test_a_served_job_waits_for_a_slot_only_if_nothing_else_holds_it(web):
+    def second_waits_for(name, **bounds):
+        worker_registry.record_pipelines(
+            [steps.replace(steps.POLICY, pipeline=name, limits=Limits(**bounds))]
+        )
+        for number in (1, 2):
+            steps.submit(f"{name}-{number}", pipeline=name)
+        steps.claim(f"{name}-1", **bounds)
+        return brakeline.get(f"{name}-2").waiting_for
+
+    serves = {name: ["first"] for name in ("free", "free.undo", "limited", "rated")}
+    worker_registry.heartbeat(worker_registry.Worker("idle", "idle", "m", False, 2, serves, []), 600)
+    assert second_waits_for("free") == "a free slot"
+    assert "limit of 1 running" in second_waits_for("limited", limit=1)
+    assert "its pipeline's rate" in second_waits_for("rated", rate=Rate(1, 3600))
+    run_once("free-2", verdicts.Finished("1", "second", undo="first "))
+    steps.claim("free-2")
+    (undo,) = brakeline.get("free-2").cancel().undos
+    assert ("cancelled runs of free-2 to stop" in undo.waiting_for, steps.claim(undo.id)) == (True, None)
+    steps.submit("free-3", pipeline="free")
+    returning = {"state": "lifted", "since": NOW, "probed_at": NOW, "started": 10**6, "failed": "[]"}
+    chosen = {"pipeline": "free", "phase": "first", "probe_every": 30, "give_up_after": 999, "alert": False}
+    with transaction() as tx:
+        tx.execute(sa.insert(outages).values(returning | chosen))
+    assert "lets the backlog return gradually" in brakeline.get("free-3").waiting_for
+    worker_registry.retire("idle")
+
+
+def test_a_partitions_holder_is_first_due_when_its_delay_ends(web):
+    steps.submit("delayed", {"partition": "tenant"}, pipeline="delayed")
+    age("delayed", 630, "created_at")
+    steps.claim("delayed", partition_limit=1)
+    assert "until its start was due 10 min" in text(web.get("/jobs/delayed"))
 
 
 def test_a_search_leads_with_the_job_that_it_names_under_any_id(web):
@@ -183,16 +291,19 @@ def test_a_pipelines_charts_show_its_own_endings_waits_and_run_times(web):
 def test_an_item_is_released_only_as_it_was_shown_and_can_move_to_its_branchs_head(web, git_repos):
     board, page, repo = Board(cooldown=0), "/board/item?key=fix", git_repos("items", {"a.py": "1\n"})
     brakeline.add_repo("items", str(repo.path))
-    brakeline.mark_done("fix", "items")
+    old = brakeline.mark_done("fix", "items").commit
     checks.strike_out(board, "fix")
     release = form(web, page, "/board/release")
     assert "Released fix" in text(web.post("/board/release", data=release))
     assert "was not released" in text(web.post("/board/release", data=release))
     running = checks.start(board)["fix"]
-    assert "was not released" in text(web.post("/board/release", data=release | {"series": 2}))
+    assert "was not released" in text(web.post("/board/release", data=release | {"seen": "2.0"}))
     checks.end(running, "error")
     checks.strike_out(board, "fix", ["error"] * 2)
+    assert "was not released" in text(web.post("/board/release", data=release | {"seen": "2.1"}))
     newer = form(web, page, "/board/done")
+    assert "Name the branch" in text(web.post("/board/done", data=newer))
+    newer["ref"] = repo.git("rev-parse", "--abbrev-ref", "HEAD")
     assert "the commit that it has" in text(web.post("/board/done", data=newer))
     repo.commit({"a.py": "2\n"})
     web.post("/board/done", data=newer)
@@ -200,7 +311,10 @@ def test_an_item_is_released_only_as_it_was_shown_and_can_move_to_its_branchs_he
 
     operations.pause("verify")
     checks.start(board)
-    assert "cannot start its check: it is paused" in text(web.get(page))
+    why = web.get("/api/items/fix").json()["why"]
+    assert all("cannot start its check: it is paused" in each for each in (why, text(web.get(page))))
+    assert why in headline(brakeline.get_item("fix"))
+    unverified = newer | {"seen": web.get("/api/items/fix").json()["seen"], "ref": old}
     operations.resume("verify")
     assert "no live worker serves" in text(web.get("/board"))
     assert "paused" not in text(web.get("/board"))
@@ -211,8 +325,19 @@ def test_an_item_is_released_only_as_it_was_shown_and_can_move_to_its_branchs_he
     for search, keys in (("", ["later", "fix"]), ("FI", ["fix"])):
         found = web.get("/board", params={"show": "verified", "search": search}).text
         assert re.findall(r'<tr data-key="(.*?)"', found) == keys
+    assert "was not moved. Its check passed" in text(web.post("/board/done", data=unverified))
     brakeline.remove_repo("items")
     assert "/repos/items" not in web.get(page).text
+    with transaction() as tx:
+        tx.execute(sa.delete(verify_tables.checks))
+    assert "Its checks were pruned" in text(web.get(page))
+
+
+def test_an_items_page_says_that_it_shows_only_its_last_checks(web):
+    board = Board(cooldown=0)
+    checks.done(board, "long")
+    checks.strike_out(board, "long", ["cancelled"] * 31)
+    assert "the last 30 of 31" in text(web.get("/board/item?key=long"))
 
 
 def test_a_slow_count_is_shown_with_its_age_until_it_has_been_made_again():

@@ -12,10 +12,13 @@ from brakeline.cli import text
 from brakeline.cli.text import AsJson
 from brakeline.core.policy import TASK_PHASE
 
+_WHICH = "Name the jobs by their ids, or give a group or a filter."
+
 jobs = typer.Typer(help="List, inspect, signal, cancel, retry and rerun jobs.", no_args_is_help=True)
 
 JobId = Annotated[str, typer.Argument(metavar="ID", help="The job's id, or any of its attempts'.")]
-JobIds = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Or give a group or a filter.")]
+# Hidden only from the list of arguments, where Typer would print its Python type.
+JobIds = Annotated[list[str] | None, typer.Argument(metavar="ID", hidden=True)]
 Group = Annotated[str | None, typer.Option(metavar="ID", help="A group that `jobs failures` lists.")]
 OfPipeline = Annotated[str | None, typer.Option(help="Only this pipeline's.")]
 Error = Annotated[str | None, typer.Option(metavar="TEXT", help="Only those whose error holds this.")]
@@ -78,7 +81,7 @@ def show(job_id: JobId, as_json: AsJson = False) -> None:
 def signal(
     job_id: JobId,
     name: str,
-    data: Annotated[str, typer.Argument(metavar="[JSON]", help="What `ctx.wait_for` returns.")] = "null",
+    data: Annotated[str, typer.Argument(metavar="JSON", help="What `ctx.wait_for` returns.")] = "null",
     as_json: AsJson = False,
 ) -> None:
     """Send a live job a signal. A repeat changes nothing."""
@@ -117,12 +120,23 @@ def failures(pipeline: OfPipeline = None, since: Since = None, as_json: AsJson =
     text.show(*(text.table(header, rows) if rows else ["No open failures."]))
 
 
+def _warn_if_unserved(job: "brakeline.Job | None" = None) -> None:
+    from brakeline.api import browsing, waiting
+
+    why = job and waiting.unserved(job._row)
+    if why or not browsing.served_pipelines():
+        hint = f"{why or 'no worker is running'}, so the work waits until one starts"
+        print(text.printable(f"brakeline: {hint}"), file=sys.stderr)
+
+
 def _act(
     action: Any, ids: list[str] | None, dry_run: bool, as_json: bool, from_failed: bool = False, **wanted: Any
 ) -> None:
     if ids and not ids[1:] and not dry_run and not any(each is not None for each in wanted.values()):
         job = brakeline.get(ids[0])
-        _report(job.rerun(from_failed) if action == "rerun" else getattr(job, action)(), as_json)
+        _report(job := job.rerun(from_failed) if action == "rerun" else getattr(job, action)(), as_json)
+        if action != "cancel":
+            _warn_if_unserved(job)
         return
     shown_at = time.monotonic()
 
@@ -137,6 +151,8 @@ def _act(
     done = brakeline.act_on_jobs(
         action, ids or None, from_failed=from_failed, dry_run=dry_run, on_progress=show_progress, **wanted
     )
+    if action != "cancel" and done.done and not dry_run:
+        _warn_if_unserved()
     if as_json:
         text.show_json(vars(done))
         return
@@ -146,7 +162,7 @@ def _act(
         text.show(f"For those: brakeline jobs rerun --from-failed {shlex.join(same)}")
 
 
-@jobs.command()
+@jobs.command(epilog=_WHICH)
 def cancel(
     ids: JobIds = None,
     group: Group = None,
@@ -160,7 +176,7 @@ def cancel(
     _act("cancel", ids, dry_run, as_json, group=group, pipeline=pipeline, error=error, since=since)
 
 
-@jobs.command()
+@jobs.command(epilog=_WHICH)
 def retry(
     ids: JobIds = None,
     group: Group = None,
@@ -174,7 +190,7 @@ def retry(
     _act("retry", ids, dry_run, as_json, group=group, pipeline=pipeline, error=error, since=since)
 
 
-@jobs.command()
+@jobs.command(epilog=_WHICH)
 def rerun(
     ids: JobIds = None,
     group: Group = None,

@@ -40,7 +40,7 @@ def _start_time(text: str | None) -> datetime | None:
 def submit(
     pipeline: str,
     payload: Annotated[
-        str, typer.Argument(metavar="[JSON]", help="The payload, or - for standard input.")
+        str, typer.Argument(metavar="JSON", help="The payload, or - for standard input.")
     ] = "{}",
     job_id: Annotated[
         str | None, typer.Option("--id", help="A known id returns the job that exists.")

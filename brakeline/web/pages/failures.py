@@ -16,8 +16,16 @@ def failure_list(request: Request, pipeline: str = "", since: str = "", alerting
     groups = triage.list_failures(pipeline=pipeline or None, since=since or None)
     quiet = stats.quiet_pipelines() if alerting else []
     groups = [group for group in groups if group["pipeline"] not in quiet]
+    retrying = triage.count_retrying(since or None) if groups else {}
     return rendering.page(
-        request, "failures.html", groups=groups, pipeline=pipeline, since=since, alerting=alerting, now=now
+        request,
+        "failures.html",
+        groups=groups,
+        retrying=retrying,
+        now=now,
+        pipeline=pipeline,
+        since=since,
+        alerting=alerting,
     )
 
 

@@ -119,7 +119,7 @@ def signal_job(
     job: Annotated[str, Form()], name: Annotated[str, Form()], data: Annotated[str, Form()] = "null"
 ) -> Response:
     try:
-        get(job).signal(name, serialization.from_json(data.strip() or "null", "the signal's data"))
+        actions.signal(get(job), name, serialization.from_json(data.strip() or "null", "the signal's data"))
     except InvalidInput as refusal:
         return rendering.go(job_page(job), str(refusal), bad=True)
     return rendering.go(job_page(job), f"Sent the signal {name}.")

@@ -14,11 +14,12 @@ _LISTED = 5
 
 @router.get("/")
 def overview(request: Request) -> Response:
-    status = operations.status()
+    backlog, surveyed_at = slow_counts.read(operations.count_backlog)
+    status = operations.status(backlog)
     census, counted_at = slow_counts.read(stats.census)
     outcomes, charted_at = slow_counts.read(stats.outcomes, 24, 3600)
     failure_count, failures = stats.open_failures(_LISTED)
-    last_counts, _ = stats.on_last_attempt()
+    (last_counts, _), last_counted_at = slow_counts.read(stats.on_last_attempt)
     return rendering.page(
         request,
         "overview.html",
@@ -37,4 +38,6 @@ def overview(request: Request) -> Response:
         outcomes=charts.columns(outcomes),
         counted_at=counted_at,
         charted_at=charted_at,
+        surveyed_at=surveyed_at,
+        last_counted_at=last_counted_at,
     )

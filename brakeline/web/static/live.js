@@ -16,6 +16,8 @@ function identity(node) {
 }
 
 function copyAttributes(old, fresh) {
+  // A second click must send the same nonce as the first, whose answer may be slow.
+  if (old.matches("[name=once]")) return;
   // Whether a receipt is open is the reader's choice.
   const names = new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()]);
   names.delete("open");
@@ -61,11 +63,18 @@ function selected() {
   return [...document.querySelectorAll("[form=selection]:checked")];
 }
 
+// A browser tells a new page nothing of a pointer that rests, so its place is kept from the page before.
+// Outside the rows it holds nothing until it moves: it is on the button whose result the reader waits for.
+function pointing() {
+  const place = JSON.parse(sessionStorage.getItem("pointer"));
+  const under = place && document.elementFromPoint(...place);
+  return under?.closest(".rows tbody, .needs li") || (pointerMoved && under?.closest(".buttons button"));
+}
+
 // Rows that moved now would change what the reader is about to act on.
 function whyHeld() {
   if (selected().length) return "the page holds still while jobs are selected.";
-  const pointing = pointerMoved && main.querySelector(":is(.rows tbody, .needs li, .buttons button):hover");
-  return pointing || main.matches(":active") ? "the page holds still while you point at a row or a button." : "";
+  return pointing() || main.matches(":active") ? "the page holds still while you point at a row or a button." : "";
 }
 
 // All that a reader sees, but for the clocks.
@@ -126,7 +135,10 @@ function aboutSelection(button) {
 
 document.addEventListener("pointermove", (event) => {
   pointerMoved ||= Boolean(event.movementX || event.movementY);
+  if (event.pointerType !== "touch") sessionStorage.setItem("pointer", JSON.stringify([event.clientX, event.clientY]));
 });
+
+document.documentElement.addEventListener("pointerleave", () => sessionStorage.removeItem("pointer"));
 
 // A double click's second half may land on the next page, on another job's button.
 document.addEventListener("click", (event) => {
@@ -135,7 +147,7 @@ document.addEventListener("click", (event) => {
 
 document.addEventListener("submit", (event) => {
   const question = event.target.id === "selection" ? aboutSelection(event.submitter) : event.submitter?.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
+  if (question && !event.target.elements.dry_run?.checked && !confirm(question)) event.preventDefault();
 });
 
 document.addEventListener("change", ({ target }) => {

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime
 from functools import cached_property
@@ -122,7 +124,10 @@ class Item:
     def to_dict(self, detail: bool = True) -> dict[str, Any]:
         """Plain JSON. Without `detail`, nothing more is read from the ledger."""
         own = plain((each.name, getattr(self, each.name)) for each in fields(self) if each.name != "_id")
-        return own | {"checks": [check.to_dict() for check in self.checks]} if detail else own
+        if detail:
+            own |= {"why": why_item(self), "seen": items.seen_as(self)}
+            own["checks"] = [check.to_dict() for check in self.checks]
+        return own
 
 
 def _checked(name: str, what: str = "an item's key") -> str:
@@ -153,13 +158,17 @@ def mark_done(key: str, repo: str, ref: str | None = None, *, board: Board | Non
 
     A new commit gives three new strikes. The commit that it already has changes nothing.
     """
+    return _mark_done(key, repo, ref, board or Board())
+
+
+def _mark_done(key: str, repo: str, ref: str | None, board: Board, seen: str | None = None) -> Item:
     key, found = _checked(key), repositories.get(_checked(repo, "a repository's name"))
     try:
         commit = _pin(Repository.named(found.name), ref)
     except Refuse as error:
         raise InvalidInput(str(error)) from None
     machine = settings().machine if is_local(found.location) and not settings().embedded else None
-    items.mark_done(board or Board(), key, found.name, commit, machine)
+    items.mark_done(board, key, found.name, commit, machine, seen)
     return get_item(key, board=board)
 
 
@@ -218,12 +227,24 @@ def release_items(
     return items.release(board or Board(), repo=_repo_name(repo))
 
 
-def release_as_seen(key: str, series: int) -> None:
+@contextmanager
+def _explaining_a_change(key: str, not_done: str) -> Iterator[None]:
+    try:
+        yield
+    except items.Changed as change:
+        raise InvalidInput(f"{change}, and was not {not_done}. {why_item(get_item(key))}") from None
+
+
+def release_as_seen(key: str, seen: str | None) -> None:
     """Refuses an item that is no longer as it was shown."""
-    if not items.release(Board(), key=get_item(key).key, seen=series):
-        raise InvalidInput(
-            f"{key} has changed since it was shown, and was not released. {why_item(get_item(key))}"
-        )
+    with _explaining_a_change(key, "released"):
+        items.release(Board(), key=get_item(key).key, seen=seen)
+
+
+def move_as_seen(item: Item, ref: str, seen: str) -> Item:
+    """`mark_done`, with the same refusal."""
+    with _explaining_a_change(item.key, "moved"):
+        return _mark_done(item.key, item.repo, ref, Board(), seen)
 
 
 def sweep_obstacle() -> str | None:

@@ -9,7 +9,7 @@ from brakeline import ledger
 from brakeline.core.states import Reason
 from brakeline.errors import InvalidInput
 from brakeline.ledger import rows
-from brakeline.ledger.database import NOW, reading, transaction
+from brakeline.ledger.database import NOW, Transaction, reading, transaction
 from brakeline.ledger.tables import jobs, receipts
 from brakeline.pipeline.repos.tables import repositories
 from brakeline.pipeline.verify.ledger import strikes
@@ -21,11 +21,31 @@ Row: TypeAlias = sa.Row[*tuple[Any, ...]]
 _NEW_SERIES = {"series": items.c.series + 1, "announced_at": None}
 
 
-def mark_done(board: Board, key: str, repo: str, commit: str, machine: str | None = None) -> None:
+class Changed(InvalidInput):
+    """The item is no longer as it was shown."""
+
+
+def seen_as(item: Any) -> str:
+    """Differs after a release, a new commit or a strike."""
+    return f"{item.series}.{item.strikes}"
+
+
+def _check_unchanged(tx: Transaction, board: Board, key: str | None, seen: str | None) -> None:
+    """Needs the board's lock. A check that runs is a change too, since its failure would then not count."""
+    if seen is not None:
+        item = tx.execute(sa.select(strikes.standings(board, items.c.key == key))).one()
+        if seen != seen_as(item) or item.verified_at is not None or item.hold == strikes.Hold.RUNNING:
+            raise Changed(f"{key} has changed since it was shown")
+
+
+def mark_done(
+    board: Board, key: str, repo: str, commit: str, machine: str | None = None, seen: str | None = None
+) -> None:
     """At the commit that it already has, nothing changes."""
     finished = {"repo": repo, "commit": commit, "machine": machine, "done_at": NOW, "verified_at": None}
     with transaction() as tx:
         strikes.lock_board(tx, board.name)
+        _check_unchanged(tx, board, key, seen)
         old = tx.execute(sa.select(items).where(items.c.board == board.name, items.c.key == key)).first()
         if old is None:
             tx.execute(sa.insert(items).values(board=board.name, key=key, series=1, **finished))
@@ -42,20 +62,13 @@ def mark_done(board: Board, key: str, repo: str, commit: str, machine: str | Non
 
 
 def release(
-    board: Board, key: str | None = None, repo: str | None = None, seen: int | None = None
+    board: Board, key: str | None = None, repo: str | None = None, seen: str | None = None
 ) -> list[str]:
-    """Start a new series for those of these items that are not verified, and return their keys.
-
-    With `seen`, only in that series, and not while a check runs, whose failure would then not count.
-    """
+    """Start a new series for those of these items that are not verified, and return their keys."""
     chosen = _matching(key=key, repo=repo)
-    if seen is not None:
-        chosen += [
-            items.c.series == seen,
-            items.c.id.not_in(strikes.LIVE_CHECKS.with_only_columns(checks.c.item_id)),
-        ]
     with transaction() as tx:
         strikes.lock_board(tx, board.name)
+        _check_unchanged(tx, board, key, seen)
         strikes.announce_due(tx, board.name, *chosen)
         released = sa.update(items).where(items.c.board == board.name, WAITING, *chosen).values(_NEW_SERIES)
         return sorted(tx.execute(released.returning(items.c.key)).scalars())

@@ -79,7 +79,7 @@ def test_the_command_line_alone_checks_holds_gives_up_and_releases(site, git_rep
     first = git_repo.commit(config(r"printf 'looking\033[2J\n'", "test -e fixed"))
     site.cli("repo", "add", "app", git_repo.path)
     assert first[:12] in site.cli("item", "done", "T-1", "--repo", "app").stdout
-    assert "1 of 3 strikes; held: cooldown, until 20" in site.cli("sweep").stdout
+    assert "1 of 3 strikes. It rests after its last check, until 20" in site.cli("sweep").stdout
     assert brakeline.sweep().condition == "held"
     assert "cooldown, until 20" in site.cli("item", "list").stdout
 

@@ -68,12 +68,16 @@ def _named_by(search: str) -> Job | None:
     return None
 
 
+def is_retrying(job: Job) -> bool:
+    return job.ended_at is None and (job.attempt > 1 or job._row.retries > 0)
+
+
 def _fits(job: Job, wanted: browsing.Wanted) -> bool:
     return (
         wanted.pipeline in (None, job.pipeline)
         and wanted.status in (None, job.status)
         and (wanted.parent is None or ids.original(wanted.parent) == job.parent_id)
-        and (not wanted.retrying or (job.ended_at is None and job.attempt > 1))
+        and (not wanted.retrying or is_retrying(job))
     )
 
 
@@ -121,6 +125,11 @@ def pipeline_names() -> dict[str, bool]:
     with reading() as tx:
         paused = worker_registry.paused(tx)
     return {name: name in paused for name in sorted(names)}
+
+
+def is_internal(name: str) -> bool:
+    """Whether it is one of Celery's own tasks, or a part of a built-in pipeline."""
+    return name.startswith("celery.") or registry.is_part(name)
 
 
 def served_pipelines() -> set[str]:

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from brakeline import beat_schedule, ledger, submission
@@ -92,6 +93,7 @@ def status(counted: Backlog | None = None) -> dict[str, Any]:
     with database.reading() as tx:
         now, workers, paused = tx.now(), worker_registry.alive(tx), worker_registry.paused(tx)
         unhealthy, latest, held = worker_registry.unhealthy(tx), ticks.latest(tx), outages.held(tx)
+        cut_off = worker_registry.without_broker(tx, workers)
         plain = facts.under(tx, facts.PLAIN_WORKERS, within=90)
     depths: Counter[str] = Counter()
     unserved: Counter[tuple[str, str]] = Counter()
@@ -104,10 +106,12 @@ def status(counted: Backlog | None = None) -> dict[str, Any]:
     for rules, phase, owner, machine, count in later:
         if not any(each.can_run(rules.pipeline, phase, owner, machine) for each in workers):
             unserved[rules.queue, backlog.unserved_text(rules.pipeline, phase, machine)] += count
+    unhealthy += [replace(each, problem="it cannot reach its app's broker") for each in cut_off]
+    all_cut_off = cut_off and cut_off == [each for each in workers if each.protected]
     found = {
         "mode": "embedded" if settings().embedded else "cluster",
         "home": str(settings().home),
-        "broker_up": waiting.broker_is_up(),
+        "broker_up": False if all_cut_off else waiting.broker_is_up(),
         "workers": [
             {name: getattr(each, name) for name in ("name", "machine", "concurrency", "draining")}
             | {"one_shot": each.temporary, "pipelines": sorted(each.serves), **each.abilities}

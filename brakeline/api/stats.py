@@ -50,15 +50,15 @@ def census() -> Census:
     found = Census(Counter(), Counter(), Counter(), Counter(), Counter())
     with reading() as tx:
         counted = stats.census(tx)
-    for status, pipeline, attempt, jobs, retries in counted:
+    for status, pipeline, attempt, jobs, retries, retrying in counted:
         found.retries[pipeline] += retries
         if attempt:
             found.jobs[pipeline, status] += jobs
             found.attempts[attempt] += jobs
         if status not in LIVE:
             found.endings[pipeline, status] += jobs
-        elif attempt > 1:
-            found.retrying[pipeline] += jobs
+        elif retrying:
+            found.retrying[pipeline] += retrying
     return found
 
 

@@ -33,8 +33,13 @@ def broker_is_up() -> bool | None:
 
 def is_served(job: JobRow, owner: str | None) -> bool:
     with reading() as tx:
-        workers = worker_registry.alive(tx)
-    return any(each.can_run(job.pipeline, job.phase, owner, job.machine) for each in workers)
+        return bool(backlog.serving(worker_registry.alive(tx), job, owner))
+
+
+def _workers_lack_their_broker(job: JobRow) -> bool:
+    with reading() as tx:
+        theirs = backlog.serving(worker_registry.alive(tx), job, job.owner)
+        return bool(theirs) and worker_registry.without_broker(tx, theirs) == theirs
 
 
 def unserved(job: JobRow) -> str | None:
@@ -73,7 +78,8 @@ def _held_by(tx: Transaction, job: JobRow) -> str | None:
             return f"the outage brake, which has held this phase since {_utc(each.since)}: {each.error}"
     if job.due_at > tx.now():
         kind = "its phase's next run" if job.waits else "its retry" if job.error else "its start"
-        return f"{kind}, due at {_utc(job.due_at)}"
+        asked = job.waits and job.sending is None and queries.last_error(tx, job.id)
+        return f"{kind}, due at {_utc(job.due_at)}" + (f" ({asked:.200})" if asked else "")
     if job.pipeline.endswith(UNDO) and not queries.undo_may_start(tx, job.id):
         return f"the cancelled runs of {job.follows} to stop, and its children to be undone"
     if outages.allowances(tx, job.pipeline).get(job.phase) == 0:
@@ -88,7 +94,7 @@ def _queued(job: JobRow) -> str:
     if cause or (held and not why):
         return cause or str(held)
     # Before the want of a worker, since workers that cannot reach the broker count as absent.
-    if job.sending is None and broker_is_up() is False:
+    if broker_is_up() is False if job.sending is None else _workers_lack_their_broker(job):
         return "the broker, which is unreachable"
     if why:
         return f"a worker: {why}"

@@ -11,7 +11,7 @@ from brakeline.core.states import Reason, Status
 _FAILED_CHILDREN = 3
 _NEXT_STEP = {
     Reason.REFUSED: "A refusal is not retried. Fix the cause, then `brakeline jobs retry` or `rerun`.",
-    Reason.RETRIES_EXHAUSTED: "It has no retry left. Fix the cause, then `brakeline jobs retry` or `rerun`.",
+    Reason.RETRIES_EXHAUSTED: "It stopped retrying. Fix the cause, then `brakeline jobs retry` or `rerun`.",
     Reason.CIRCUIT_BREAKER: "The breaker overrode its cap. Fix the cause, then `brakeline jobs rerun`.",
     Reason.CHILD_FAILED: "Fix the child's cause; `brakeline jobs retry` then runs only unfinished children.",
     Reason.UNCONFIRMED: "If you know that it did not run, `brakeline jobs retry` sends it again.",

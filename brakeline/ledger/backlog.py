@@ -13,6 +13,7 @@ from brakeline.errors import Locked
 from brakeline.ledger import alerts, endings, rows
 from brakeline.ledger.database import BRIEFLY, NOW, Transaction, reading, transaction
 from brakeline.ledger.endings import Ending, Fan
+from brakeline.ledger.rows import JobRow
 from brakeline.ledger.tables import jobs
 from brakeline.ledger.worker_registry import Worker
 
@@ -46,18 +47,27 @@ class Group:
     unserved_for: float | None
 
     def served_by(self, workers: Sequence[Worker]) -> bool:
-        if self.is_out_in_celery:
-            workers = [each for each in workers if self.broker_queue in each.broker_queues]
-        return any(each.can_run(self.pipeline, self.phase, self.owner, self.machine) for each in workers)
+        return bool(serving(workers, self, self.owner))
 
     @property
     def is_out_in_celery(self) -> bool:
         """Their messages went to an app's own broker, where a plain worker may take them."""
-        return self.phase == TASK_PHASE and self.broker_queue is not None
+        return _is_out_in_celery(self)
 
     @property
     def members(self) -> ColumnElement[bool]:
         return and_(_DUE, *(column == getattr(self, column.key) for column in _ALIKE))
+
+
+def _is_out_in_celery(job: Group | JobRow) -> bool:
+    return job.phase == TASK_PHASE and job.broker_queue is not None
+
+
+def serving(workers: Sequence[Worker], job: Group | JobRow, owner: str | None) -> list[Worker]:
+    """Those that could run it, if it had that owner."""
+    if _is_out_in_celery(job):
+        workers = [each for each in workers if job.broker_queue in each.broker_queues]
+    return [each for each in workers if each.can_run(job.pipeline, job.phase, owner, job.machine)]
 
 
 def unserved_text(pipeline: str, phase: str, machine: str | None) -> str:

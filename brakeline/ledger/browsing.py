@@ -37,7 +37,7 @@ def _conditions(wanted: Wanted) -> list[sa.ColumnElement[bool]]:
     if wanted.status in LIVE or wanted.retrying:
         found.append(rows.LIVE)
     if wanted.retrying:
-        found.append(jobs.c.attempt > 1)
+        found.append(rows.RETRIED)
     if wanted.search is not None:
         # SQLite's LIKE already ignores case, and lowering each id would treble the time.
         holds = jobs.c.id.contains if settings().embedded else jobs.c.id.icontains

@@ -11,6 +11,7 @@ from brakeline.settings import settings
 
 PRUNED_UNTIL = "pruned until"
 PRUNE_ROUND = "prune round"
+NO_BROKER = "no broker:"  # before a protected worker's name
 PLAIN_WORKERS = "plain workers:"  # before a queue's name
 
 

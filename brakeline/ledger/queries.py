@@ -72,6 +72,12 @@ def receipts_of(job_id: str) -> Sequence[JobRow]:
         return tx.execute(select(receipts).where(receipts.c.job_id == job_id).order_by(receipts.c.id)).all()
 
 
+def last_error(tx: Transaction, job_id: str) -> str | None:
+    """What its last receipt says."""
+    last = select(func.max(receipts.c.id + 0)).where(receipts.c.job_id == job_id).correlate(None)
+    return tx.execute(select(receipts.c.error).where(receipts.c.id == last.scalar_subquery())).scalar()
+
+
 def has_finished(job_id: str, phase: str) -> bool:
     done = (receipts.c.job_id == job_id, receipts.c.phase == phase, receipts.c.outcome == Outcome.OK.value)
     with reading() as tx:

@@ -20,6 +20,7 @@ _Each = TypeVar("_Each")
 _BULKY = ("payload", "carry", "failures", "data", "message", "results")
 STATE = [column for column in jobs.c if column.name not in _BULKY]
 LIVE = jobs.c.ended_at.is_(None)
+RETRIED = (jobs.c.attempt > 1) | (jobs.c.retries > 0)  # Celery's and declared retries add no attempt
 PARTITIONED = jobs.c.partition != literal_column("''")
 # Only a job that has never run is at its first version.
 LATE = jobs.c.start_by.is_not(None) & (jobs.c.version == literal_column("1")) & (jobs.c.start_by < NOW)

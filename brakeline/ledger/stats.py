@@ -24,9 +24,10 @@ _later = jobs.alias("later")
 
 
 def census(tx: Transaction) -> Sequence[JobRow]:
-    """`jobs` and their `retries`, by `status`, `pipeline` and `attempt`. Attempt 0 holds the pruned counts.
+    """`jobs`, their `retries` and how many are retrying, by `status`, `pipeline` and `attempt`.
 
-    One statement, so a job that is being pruned or retried is seen exactly once.
+    Attempt 0 holds the pruned counts. It is one statement, so that a job that is being pruned or retried is
+    seen exactly once.
     """
     counted = sa.select(*_ALIKE, _COUNT, ((jobs.c.attempt - 1) * sa.func.count()).label("retries"))
     gone = sa.select(
@@ -35,8 +36,10 @@ def census(tx: Transaction) -> Sequence[JobRow]:
         sa.literal(0),
         pruned_counts.c.endings,
         pruned_counts.c.retries,
+        sa.literal(0),
     )
-    parts = (counted.where(which).group_by(*_ALIKE) for which in (_ENDED, rows.LIVE))
+    retrying = ((_ENDED, sa.literal(0)), (rows.LIVE, sa.func.count().filter(rows.RETRIED)))
+    parts = (counted.add_columns(count).where(which).group_by(*_ALIKE) for which, count in retrying)
     return tx.execute(sa.union_all(*parts, gone)).all()
 
 

@@ -10,7 +10,7 @@ from brakeline.core import policy
 from brakeline.core.limits import UNLIMITED, Limits
 from brakeline.core.policy import Policy
 from brakeline.errors import Locked
-from brakeline.ledger import rows
+from brakeline.ledger import facts, rows
 from brakeline.ledger.database import BRIEFLY, NOW, Transaction, reading, transaction, upsert
 from brakeline.ledger.tables import jobs, leader, pipelines, workers
 
@@ -109,6 +109,17 @@ def alive(tx: Transaction) -> list[Worker]:
 
 def unhealthy(tx: Transaction) -> list[Worker]:
     return _live(tx, workers.c.problem.is_not(None))
+
+
+def note_broker(worker: Worker, is_reachable: bool) -> None:
+    with transaction() as tx:
+        facts.note(tx, facts.NO_BROKER + worker.name, "" if is_reachable else worker.id)
+
+
+def without_broker(tx: Transaction, among: Iterable[Worker]) -> list[Worker]:
+    """The protected workers that say that they cannot reach their app's broker."""
+    noted = facts.under(tx, facts.NO_BROKER)
+    return [each for each in among if noted.get(each.name) == each.id]
 
 
 def _live(tx: Transaction, condition: ColumnElement[bool]) -> list[Worker]:

@@ -158,7 +158,9 @@ class Gate:
         try:
             return await run_in_threadpool(credentials.is_login, cookie)
         except BrakelineError:
-            raise HTTPException(503, "the ledger cannot be used, so your login cannot be checked") from None
+            dropped = ", and that action was not carried out" * (request.method == "POST")
+            why = f"the ledger cannot be used, so your login cannot be checked{dropped}"
+            raise HTTPException(503, why) from None
 
     def _check_token(self, request: Request, given: bytes) -> bool:
         """Past the limit not even the right token is looked at, or the answer would confirm a guess."""

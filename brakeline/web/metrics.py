@@ -45,7 +45,7 @@ def _jobs() -> Iterator[Metric]:
     retries = {name: counted.retries[name] for name in names}
     yield _family(CounterMetricFamily, "retries", "Attempts after a job's first.", retries, "pipeline")
     retrying = {name: counted.retrying[name] for name in names}
-    yield _gauge("jobs_retrying", "Live jobs past their first attempt.", retrying, "pipeline")
+    yield _gauge("jobs_retrying", "Live jobs that have had a retry.", retrying, "pipeline")
     last = {name: last.get(name, 0) for name in names}
     yield _gauge("jobs_on_last_attempt", "Retrying jobs that end if they fail again.", last, "pipeline")
     yield _gauge("pipeline_paused", "1 while it is paused.", paused, "pipeline")

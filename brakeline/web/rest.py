@@ -66,7 +66,7 @@ def list_jobs(
     search: Annotated[str, Query(description="Part of an id, or any attempt's spelling of one.")] = "",
     parent: Annotated[str, Query(description="List this job's children.")] = "",
     children: Annotated[bool, Query(description="Include every job's children.")] = False,
-    retrying: Annotated[bool, Query(description="Only live jobs past their first attempt.")] = False,
+    retrying: Annotated[bool, Query(description="Only live jobs that have had a retry.")] = False,
     cursor: Annotated[str, Query(description="The `next_cursor` of the page before.")] = "",
     limit: Limit = 50,
 ) -> Json:

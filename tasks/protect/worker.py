@@ -64,6 +64,7 @@ class ProtectedWorker:
         self._dispatcher = Dispatcher(rules, worker)
         self._gate = Gate(rules, consumer, self._keeper, self._dispatcher.wake.set)
         self._candidate = leader.Candidate(worker, lambda _queue: {})
+        self._had_broker = True
         self._surveys: dict[str, missing.Survey] = {}
         # Workers that have other tasks, as another app's do, each elect their own.
         self._app_key = hashlib.sha256(repr(sorted(rules.tasks)).encode()).hexdigest()[:12]
@@ -117,11 +118,22 @@ class ProtectedWorker:
                 for queue in self._keeper.worker.broker_queues:
                     facts.note(tx, missing.BLOCKED + queue)
 
+    def _reach(self, connection: Any) -> None:
+        """Only the app knows its broker, so the dashboard and `status` learn of an outage from here."""
+        has_broker = False
+        try:
+            connection.ensure_connection(max_retries=0)
+            has_broker = True
+        finally:
+            if has_broker != self._had_broker:
+                worker_registry.note_broker(self._keeper.worker, has_broker)
+                self._had_broker = has_broker
+
     def _survey(self) -> None:
         worker, steady = self._keeper.worker, self._keeper.connectivity.steady
         self._candidate.round(steady, has_broker=False)
         with self._rules.app.connection_for_read() as connection:
-            connection.ensure_connection(max_retries=0)
+            self._reach(connection)
             self._surveys = {
                 queue: self._surveys.get(queue) or missing.Survey(self._rules, queue)
                 for queue in worker.broker_queues

@@ -139,6 +139,7 @@ def test_a_worker_takes_only_its_queues_and_status_names_the_unserved_one(any_si
         (["worker", "--queues=slwo"], {"imports": IMPORTS}, r"no queue 'slwo'.*slow"),
         (["worker"], {"imports": "no_such_module"}, "no_such_module"),
         (["up"], {"start_api": "no", "start_worker": "no"}, "both off"),
+        (["up"], {"database_url": "postgresql://127.0.0.1:1/unused"}, "run `brakeline web`"),
     ],
 )
 def test_a_bad_start_is_refused_by_name(site, arguments, settings, cause):

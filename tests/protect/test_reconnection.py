@@ -7,6 +7,7 @@ import pytest
 from kombu.exceptions import OperationalError
 from redis import Redis as Client
 
+from brakeline.api import operations
 from brakeline.ledger import outbox
 from tests.protect.checks import job, outcome, story
 from tests.support.link import Link
@@ -111,6 +112,20 @@ def test_countdowns_outlast_a_broker_that_is_full(with_own_broker):
     worker.wait_for_log("maxmemory")
     client.config_set("maxmemory", 0)
     assert [(outcome(each), len(runs(each.id))) for each in results] == [(each.id, 1) for each in results]
+
+
+def test_a_task_waits_for_a_worker_on_its_queue_or_for_a_broker_that_its_workers_have_lost(with_own_broker):
+    shop, server, _ = with_own_broker(task_publish_retry=False)
+    shop.start_worker("--pool=solo")
+    shop.send("charge", "astray", options={"queue": "unread"})
+    assert "reads its queue" in job("astray").waiting_for
+    server.teardown()
+    until(lambda: operations.status()["broker_up"] is False)
+    shop.send("charge", "kept")
+    assert job("kept").waiting_for == "the broker, which is unreachable"
+    assert len(operations.status()["unhealthy_workers"]) == 1
+    server.start().ready()
+    until(lambda: operations.status()["broker_up"] is None)
 
 
 def test_with_no_protected_worker_a_producer_sends_all_that_it_kept(with_own_broker, monkeypatch):

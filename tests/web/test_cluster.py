@@ -62,6 +62,7 @@ def test_an_all_clear_goes_when_a_server_does_even_with_text_selected(page):
     page.links["database_url"].kill()
     expect(page.locator("#stale")).to_contain_text("the ledger cannot be used")
     expect(all_clear).to_be_hidden()
+    assert "that action was not carried out" in page.request.post("/jobs").text()
     page.links["broker_url"].kill()
     page.links["database_url"].start().ready()
     expect(page.locator(".needs")).to_contain_text("The broker is unreachable")

@@ -84,6 +84,7 @@ def test_a_selection_holds_its_rows_and_a_pipeline_is_paused(page):
     assert [job.refresh().status for job in (first, second, third)] == ["cancelled", "cancelled", "queued"]
     page.get_by_label("Select every job").check()
     press(page.locator("#selection"), "Rerun")
+    assert page.questions[-1] == "Rerun 2 of 3 jobs? The rest do not allow it now."
     expect(page.locator(".note")).to_contain_text(f"Reran 2 of 3 jobs. Refused: {third.id} is still queued")
     press(page, "Resume patient")
     expect(page.locator("tbody .succeeded")).to_have_count(3)

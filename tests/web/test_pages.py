@@ -203,6 +203,8 @@ def test_a_served_job_waits_for_a_slot_only_if_nothing_else_holds_it(web):
     serves = {name: ["first"] for name in ("free", "free.undo", "limited", "rated")}
     worker_registry.heartbeat(worker_registry.Worker("idle", "idle", "m", False, 2, serves, []), 600)
     assert second_waits_for("free") == "a free slot"
+    steps.submit("later", pipeline="free")
+    assert run_once("later", verdicts.Deferred(900, 10, "no file yet")).waiting_for.endswith("(no file yet)")
     assert "limit of 1 running" in second_waits_for("limited", limit=1)
     assert "its pipeline's rate" in second_waits_for("rated", rate=Rate(1, 3600))
     run_once("free-2", verdicts.Finished("1", "second", undo="first "))
@@ -216,6 +218,20 @@ def test_a_served_job_waits_for_a_slot_only_if_nothing_else_holds_it(web):
         tx.execute(sa.insert(outages).values(returning | chosen))
     assert "lets the backlog return gradually" in brakeline.get("free-3").waiting_for
     worker_registry.retire("idle")
+
+
+def test_a_planned_retry_counts_as_retrying(web):
+    for name in ("planned", "fresh"):
+        steps.submit(name, pipeline="shop.hook")
+    run_once("planned", verdicts.Retried(steps.Outcome.ERROR, "hook down", None, 5, delay=900))
+    assert listed(web, pipeline="shop.hook", retrying=1) == ["planned"]
+    assert stats.census().retrying["shop.hook"] == 1
+
+
+def test_the_failures_are_filtered_by_a_part_of_a_name(web):
+    failed("billed", pipeline="Billing.send")
+    assert "Open failures 1 job " in text(web.get("/failures?pipeline=billing"))
+    assert "No open failures match" in text(web.get("/failures?pipeline=nothing"))
 
 
 def test_a_partitions_holder_is_first_due_when_its_delay_ends(web):

@@ -92,6 +92,11 @@ def up(
         raise InvalidInput(
             "BRAKELINE_START_API and BRAKELINE_START_WORKER are both off, so there is nothing to run"
         )
+    if settings().start_worker and not settings().has_broker:
+        raise InvalidInput(
+            "`up` starts a worker for pipelines, which needs BRAKELINE_BROKER_URL; "
+            "for protected tasks alone, run `brakeline web`"
+        )
     # What would stop a part at start-up stops `up` once, rather than on every restart.
     registry.everything()
     operations.status()

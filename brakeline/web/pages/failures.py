@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from brakeline.api import stats, triage
+from brakeline.errors import NotFound
 from brakeline.web.pages import rendering
 
 router = APIRouter()
@@ -13,7 +14,11 @@ router = APIRouter()
 @router.get("/failures")
 def failure_list(request: Request, pipeline: str = "", since: str = "", alerting: bool = False) -> Response:
     now = stats.ledger_time()
-    groups = triage.list_failures(pipeline=pipeline or None, since=since or None)
+    try:
+        groups = triage.list_failures(pipeline=pipeline.strip() or None, since=since or None)
+    except NotFound:  # it is only a part of a name
+        groups = triage.list_failures(since=since or None)
+        groups = [group for group in groups if pipeline.strip().lower() in group["pipeline"].lower()]
     quiet = stats.quiet_pipelines() if alerting else []
     groups = [group for group in groups if group["pipeline"] not in quiet]
     retrying = triage.count_retrying(since or None) if groups else {}

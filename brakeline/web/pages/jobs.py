@@ -50,7 +50,9 @@ def job_list(
         most_counted=browsing.MOST_COUNTED,
         wanted={**names, **flags},
         cursor=cursor,
-        pipelines=browsing.pipeline_names(),
+        pipelines=dict(
+            sorted(browsing.pipeline_names().items(), key=lambda each: browsing.is_internal(each[0]))
+        ),
         statuses=[each.value for each in Status],
     )
 

@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, Request, Response
 
 from brakeline.api import browsing, operations, stats
-from brakeline.core import registry
 from brakeline.core.states import Status
 from brakeline.web.pages import charts, rendering, slow_counts
 
@@ -20,8 +19,7 @@ def pipeline_list(request: Request, search: str = "") -> Response:
     census, counted_at = slow_counts.read(stats.census)
     paused = browsing.pipeline_names()
     used = {name for name, _ in census.jobs}
-    # A part of another pipeline is listed once it has had a job.
-    names = used | {name for name in paused if paused[name] or not registry.is_part(name)}
+    names = used | {name for name in paused if paused[name] or not browsing.is_internal(name)}
     return rendering.page(
         request,
         "pipelines.html",

@@ -84,6 +84,7 @@ _templates.filters |= {
 _templates.globals |= {
     "link": _link,
     "attempts_allowed": browsing.attempts_allowed,
+    "is_retrying": browsing.is_retrying,
     "offers": actions.offers,
     "nonce": partial(secrets.token_hex, 12),
 }

@@ -54,7 +54,7 @@ function show(text, tone, whyStale = "") {
   if (pulse.textContent !== text) pulse.textContent = text;
   pulse.className = tone;
   if (!whyStale) currentAt = new Date();
-  const notice = whyStale && `Out of date since ${currentAt.toLocaleTimeString()}: ${whyStale}`;
+  const notice = whyStale && `Out of date since ${currentAt.toISOString().slice(11, 19)} UTC: ${whyStale}`;
   if (stale.textContent !== notice) stale.textContent = notice;
   stale.hidden = !whyStale;
 }
@@ -108,7 +108,7 @@ async function keepCurrent() {
   while (main.hasAttribute("data-live")) {
     await new Promise((resolve) => {
       document.onvisibilitychange = resolve;
-      setTimeout(resolve, Math.min(30000, Math.max(EVERY_MS, 10 * took)));
+      setTimeout(resolve, Math.min(SLOW_MS, Math.max(EVERY_MS, 10 * took)));
     });
     if (document.hidden) {
       show("Paused", "cooldown", "the page was in the background.");
@@ -126,8 +126,11 @@ async function keepCurrent() {
 function aboutSelection(button) {
   const boxes = selected();
   if (!boxes.length) return "";
-  const question = `${button.textContent} ${boxes.length} ${boxes.length === 1 ? "job" : "jobs"}?`;
-  const done = boxes.filter((box) => "done" in box.dataset).length;
+  const able = boxes.filter((box) => box.dataset.actions.split(" ").includes(button.value));
+  const all = `${boxes.length} ${boxes.length === 1 ? "job" : "jobs"}?`;
+  const some = `${able.length} of ${all} The rest do not allow it now.`;
+  const question = `${button.textContent} ${able.length < boxes.length ? some : all}`;
+  const done = able.filter((box) => "done" in box.dataset).length;
   if (button.value === "rerun" && done) return `${question} The work of ${done} has succeeded or been rerun already.`;
   const ends = button.value === "cancel" ? new Set(boxes.map((box) => box.dataset.ends).filter(Boolean)) : [];
   return [question, ...ends].join("\n");
@@ -155,6 +158,17 @@ document.addEventListener("change", ({ target }) => {
     for (const box of document.querySelectorAll("[form=selection][type=checkbox]")) box.checked = target.checked;
   } else if (target.matches(".filters select, .filters [type=checkbox]")) {
     target.form.requestSubmit();
+  }
+});
+
+// The server would refuse it too, but what was typed would be gone.
+document.addEventListener("input", ({ target }) => {
+  if (!target.matches("[data-json]")) return;
+  try {
+    JSON.parse(target.value.trim() || "null");
+    target.setCustomValidity("");
+  } catch (error) {
+    target.setCustomValidity(error.message);
   }
 });
 

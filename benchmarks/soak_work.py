@@ -7,6 +7,7 @@ import os
 import signal
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import celery
@@ -78,9 +79,12 @@ app.conf.update(
 )
 if "SOAK_PROTECTED" in os.environ:
     brakeline.protect(app, everywhere=True)
+retrying = partial(
+    app.task, bind=True, shared=False, autoretry_for=(Exception,), max_retries=4, default_retry_delay=0.5
+)
 
 
-@app.task(name="step", bind=True, autoretry_for=(Exception,), max_retries=4, default_retry_delay=0.5)
+@retrying(name="step")
 def step(self, number, phase):
     work(number, phase, self.request.retries > 0)
     if phase == PHASES[-1]:
@@ -115,6 +119,6 @@ for pipeline, name in ((long, "first"), (long, "second"), (long, "last"), (short
     pipeline.phase(name=name)(lambda ctx, number, phase=name: mark(number, phase, ctx.attempt > 1))
 
 
-@app.task(name="mark", bind=True, autoretry_for=(Exception,), max_retries=4, default_retry_delay=0.5)
+@retrying(name="mark")
 def mark_task(self, number):
     mark(number, "last", self.request.retries > 0)

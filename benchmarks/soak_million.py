@@ -1,6 +1,8 @@
 """A million jobs, pipelines and protected tasks together, with kills throughout and pruning on.
 
 python -m benchmarks.soak_million [JOBS]
+
+It exits 1 if a promise is broken, or if the last tenth runs at under 0.8 of the first's rate.
 """
 
 import importlib
@@ -10,6 +12,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import brakeline
@@ -18,17 +21,22 @@ from brakeline.core.bounds import DAY
 from brakeline.errors import LedgerUnavailable
 from brakeline.maintenance import pruner
 from tests.support.site import BRAKELINE
+from tests.support.waiting import until
 
 BLOCK, OF_THREE_PHASES, TASKS = 1_000, 50, 100  # the rest of each block are jobs of one phase
-MOST_LIVE, KILL_EVERY, KEPT_SECONDS = 4_000, 20_000, 120
+MOST_LIVE, KILLS, KEPT_SECONDS = 4_000, 50, 120
 # What pruning removes is kept aside, to be counted at the end.
 KEEP_PRUNED = """
 CREATE TABLE pruned AS SELECT job_id, phase, outcome, attempt FROM brakeline_receipts;
 CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS
   'BEGIN INSERT INTO pruned SELECT job_id, phase, outcome, attempt FROM gone; RETURN NULL; END';
 CREATE TRIGGER keep AFTER DELETE ON brakeline_receipts REFERENCING OLD TABLE AS gone EXECUTE FUNCTION keep();
-CREATE VIEW runs AS
-  SELECT * FROM pruned UNION ALL SELECT job_id, phase, outcome, attempt FROM brakeline_receipts
+"""
+RUNS = """
+SELECT substr(job_id, 2)::int, replace(phase, 'celery-task', 'last'),
+  count(*), count(*) FILTER (WHERE outcome = 'ok'), max(attempt)
+FROM (SELECT * FROM pruned UNION ALL SELECT job_id, phase, outcome, attempt FROM brakeline_receipts) AS runs
+WHERE job_id ~ '^n[0-9]+$' GROUP BY 1, 2
 """
 SIZES = """
 SELECT relname, pg_table_size(oid) / 2^20, pg_indexes_size(oid) / 2^20 FROM pg_class
@@ -48,90 +56,105 @@ def submit_block(work, first):
 def start_workers(site):
     celery = [sys.executable, "-m", "celery", "-A", f"{WORK}:app", "worker", "-c", "2"]
     commands = [*[[*BRAKELINE, "worker", "--concurrency=2"]] * 2, celery]
-    return [site.spawn(command, home=site.folder / f"home{n}") for n, command in enumerate(commands)]
+    workers = [site.spawn(command, home=site.folder / f"home{n}") for n, command in enumerate(commands)]
+    until(lambda: site.query("SELECT count(*) FROM brakeline_workers") == [(len(workers),)])
+    return workers
 
 
-def kill_and_prune(site, workers, orders, done):
-    """Each tenth of a million gets the same kills: every worker, Redis and PostgreSQL, once."""
+def keep_killing(site, workers, orders, done):
+    """Each tenth gets the same kills: every worker, Redis and PostgreSQL, once."""
+    killed, victims = Counter(), itertools.cycle([*workers, site.redis, site.postgres])
+    while True:
+        while not orders.acquire(timeout=1):
+            for worker in (each for each in workers if each.status != "running"):
+                print(f"  a worker exited by itself: {worker.logs().strip()[-200:]}", flush=True)
+                worker.restart()
+            if done.is_set():
+                return killed
+        (victim := next(victims)).teardown()
+        time.sleep(DOWN_SECONDS)
+        victim.start().ready()
+        killed["workers" if victim in workers else victim.name] += 1
 
-    def kill():
-        for victim in itertools.cycle([*workers, site.redis, site.postgres]):
-            while not orders.acquire(timeout=1):
-                for worker in (each for each in workers if each.status != "running"):
-                    print(f"  a worker exited by itself: {worker.logs().strip()[-200:]}", flush=True)
-                    worker.restart()
-                if done.is_set():
-                    return
-            victim.teardown()
-            time.sleep(DOWN_SECONDS)
-            victim.start().ready()
 
-    def prune():
-        while not done.wait(10):
-            with suppress(LedgerUnavailable):
-                pruner.prune(KEPT_SECONDS / DAY)
+def keep_pruning(done):
+    while not done.wait(10):
+        with suppress(LedgerUnavailable):
+            pruner.prune(KEPT_SECONDS / DAY)
 
-    threads = [threading.Thread(target=each, daemon=True) for each in (kill, prune)]
-    for thread in threads:
-        thread.start()
-    return threads
+
+def wait_for_live(site, most):
+    """How many jobs are live, once they are that few or nothing has run for a long while."""
+    marks = site.folder / "marks.txt"
+    while (
+        live := insist(site.query, LIVE)[0][0]
+    ) > most and time.time() < marks.stat().st_mtime + QUIET_SECONDS:
+        time.sleep(0.25)
+    return live
 
 
 def feed(site, work, jobs, orders):
-    """Never more than `MOST_LIVE` ahead of the workers, so its pace is theirs. Returns each tenth's rate."""
-    rates, since = [], time.monotonic()
-    for first in range(0, jobs, BLOCK):
-        while insist(site.query, LIVE)[0][0] > MOST_LIVE - BLOCK:
-            time.sleep(0.25)
-        submit_block(work, first)
-        if first % KILL_EVERY == 0:
-            orders.release()
-        if (first + BLOCK) % (jobs // 10) == 0:
-            rates.append(jobs / 10 / (time.monotonic() - since))
-            since, size = time.monotonic(), sum(sum(row[1:]) for row in insist(site.query, SIZES))
-            print(f"  {first + BLOCK:9,}: {rates[-1]:.0f} jobs/s, {size:.0f} MiB", flush=True)
+    """Never more than `MOST_LIVE` ahead of the workers. Returns the rate at which each tenth ended."""
+    rates, before, since = [], 0, time.monotonic()
+    for submitted in range(0, jobs + 1, BLOCK):
+        live = wait_for_live(site, MOST_LIVE - BLOCK)
+        if submitted and submitted % (jobs // 10) == 0:
+            rates.append((submitted - live - before) / (time.monotonic() - since))
+            before, since = submitted - live, time.monotonic()
+            size = sum(sum(row[1:]) for row in insist(site.query, SIZES))
+            print(f"  {submitted:9,}: {rates[-1]:.0f} jobs/s, {size:.0f} MiB", flush=True)
+        if submitted < jobs:
+            submit_block(work, submitted)
+            if submitted % (jobs // KILLS) == 0:
+                orders.release()
     return rates
 
 
-def report(site, work, jobs):
+def faults_in(site, work, jobs):
     """The phases' own lines are set against the receipts."""
     lines = Counter((site.folder / "marks.txt").read_text().splitlines())
-    counted = "SELECT substr(job_id, 2), phase, count(*), count(*) FILTER (WHERE outcome = 'ok') FROM runs"
-    found = site.query(f"{counted} WHERE job_id ~ '^n[0-9]+$' GROUP BY 1, 2")
-    receipts = Counter({f"{n} {phase.replace('celery-task', 'last')}": all_ for n, phase, all_, _ in found})
-    recorded = {int(n) for n, phase, _, ok in found if ok and phase in ("last", "celery-task")}
-    able = {n for n in range(jobs) if work.rare_fault(n) in (None, "fails once")}
-    lost = [n for n in able if n not in recorded or f"{n} last" not in lines]
-    print(f"  of {len(able):,} jobs that can succeed, {len(lost)} did not {lost[:10]}")
-    print(f"  still live: {site.query(LIVE)[0][0]}; results recorded twice: {sum(r[3] > 1 for r in found)}")
-    print(f"  runs: {lines.total():,}; without a receipt: {(lines - receipts).total()}")
+    found = site.query(RUNS)
+    receipts = Counter({f"{number} {phase}": count for number, phase, count, _, _ in found})
+    recorded = {number for number, phase, _, ok, _ in found if ok and phase == "last"}
+    able = {number for number in range(jobs) if work.rare_fault(number) in (None, "fails once")}
     again = sum(count > 1 for line, count in lines.items() if work.rare_fault(int(line.split()[0])) is None)
-    ((attempts, crashed),) = site.query(
-        "SELECT max(attempt), count(*) FILTER (WHERE outcome = 'crashed') FROM runs"
-    )
-    print(f"  healthy phases that ran again: {again}; receipts of crashes: {crashed}")
-    print(f"  most attempts: {attempts}; most runs of one phase of one job: {max(lines.values())}")
-    for table, rows, indexes in site.query(SIZES):
-        ((count,),) = site.query(f"SELECT count(*) FROM {table}")
-        print(f"  {table}: {count:,} rows, {rows:.0f} MiB, and {indexes:.0f} MiB of indexes")
+    print(f"  {len(able):,} jobs can succeed; {lines.total():,} runs; healthy phases that ran again: {again}")
+    return {
+        "lost": sum(number not in recorded or f"{number} last" not in lines for number in able),
+        "succeeded, though they cannot": len(recorded - able),
+        "still live": site.query(LIVE)[0][0],
+        "recorded twice": sum(ok > 1 for _, _, _, ok, _ in found),
+        "runs without a receipt": (lines - receipts).total(),
+        "past five attempts": sum(each[-1] > 5 for each in found),
+        "phases that ran over five times": sum(count > 5 for count in lines.values()),
+    }
 
 
 def main(jobs=1_000_000):
+    if jobs <= 0 or jobs % (KILLS * BLOCK):
+        sys.exit(f"JOBS must be a multiple of {KILLS * BLOCK:,}")
     os.environ["SOAK_PROTECTED"] = "1"
-    with servers() as site:
+    with servers() as site, ThreadPoolExecutor() as threads:
         work = importlib.import_module(WORK)
         site.query(KEEP_PRUNED)
+        (site.folder / "marks.txt").touch()
         orders, done = threading.Semaphore(0), threading.Event()
-        threads = kill_and_prune(site, start_workers(site), orders, done)
-        rates = feed(site, work, jobs, orders)
-        marks = site.folder / "marks.txt"
-        while insist(site.query, LIVE)[0][0] and time.time() < marks.stat().st_mtime + QUIET_SECONDS:
-            time.sleep(1)
-        done.set()
-        for thread in threads:
-            thread.join()
-        print(f"  the last tenth ran at {rates[-1] / rates[0]:.2f} of the first's rate")
-        report(site, work, jobs)
+        killing = threads.submit(keep_killing, site, start_workers(site), orders, done)
+        pruning = threads.submit(keep_pruning, done)
+        try:
+            rates = feed(site, work, jobs, orders)
+            wait_for_live(site, 0)
+        finally:
+            done.set()
+        pruning.result()
+        print(f"  killed: {dict(killing.result())}")
+        print(f"  receipts pruned: {site.query('SELECT count(*) FROM pruned')[0][0]:,}")
+        for table, rows, indexes in site.query(SIZES):
+            ((count,),) = site.query(f"SELECT count(*) FROM {table}")
+            print(f"  {table}: {count:,} rows, {rows:.0f} MiB, and {indexes:.0f} MiB of indexes")
+        faults = faults_in(site, work, jobs)
+        print(f"  {faults}\n  the last tenth ran at {rates[-1] / rates[0]:.2f} of the first's rate")
+    sys.exit(any(faults.values()) or rates[-1] < 0.8 * rates[0])
 
 
 if __name__ == "__main__":

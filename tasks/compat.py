@@ -98,6 +98,11 @@ def set_default_app(app: Any) -> None:
     _state.set_default_app(app)
 
 
+def set_call(request: Any, name: str, args: list[Any]) -> None:
+    """What `inspect active` shows of a request, which has no setter for these."""
+    request._type, request._args, request._argsrepr = name, args, repr(tuple(args))
+
+
 class ExposesProcesses:
     """For `prefork.TaskPool`, whose `info` gives only pids: no exit code, and nothing to wait on."""
 
@@ -162,15 +167,18 @@ def callbacks_by_queue(transport: Any) -> dict[str, Any]:
 class RedisReadHooks:
     """For kombu's Redis channel, which has no hook around a read. It calls `packed_pop` and `drop`."""
 
-    def queues_in_turn(self: Any) -> list[str]:
+    def queues_for_slots(self: Any) -> list[str]:
         """kombu moves a queue to the back once it has served it, and does not show that order."""
         return list(self._queue_cycle.consume(len(self.active_queues)))
+
+    def has_had_its_turn(self: Any, queue: str) -> None:
+        self._queue_cycle.rotate(queue)
 
     def _brpop_start(self: Any, timeout: float | None = None) -> None:
         """Ten keys a queue take longer to spell out than a task takes to hand over, so they are kept."""
         if timeout is None:
             timeout = getattr(self, "brpop_timeout", 1)  # kombu 5.5 has no such setting
-        if queues := tuple(self.queues_in_turn()):
+        if queues := tuple(self.queues_for_slots()):
             self._in_poll, self._brpop_sent_at = self.client.connection, time.monotonic()
             self.client.connection.send_packed_command(self.packed_pop(queues, timeout or 0))
 

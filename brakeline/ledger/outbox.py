@@ -120,7 +120,7 @@ class Outbox:
         self._pipelines = [name for name in routes if name not in tasks]
 
     def take(self) -> list[Message]:
-        """Mark a batch as published and return it. An idle round is one read and no write."""
+        """Mark a batch as published and return it. With no job due, a round is one read."""
         with reading() as tx:
             ready = list(tx.execute(self._ready_tasks).scalars()) if self._has_tasks else []
             others = self._pipelines.copy()

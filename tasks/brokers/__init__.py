@@ -16,6 +16,10 @@ class BrokerChannel(Protocol):
         """Those that this channel reads and a pool process can `pop`, the next in turn first."""
         return []
 
+    def has_had_its_turn(self, queue: str) -> None:
+        """A pool process has taken a message from it."""
+        return
+
     def depths(self, queue: str) -> dict[int, int]:
         """How many messages wait, by priority. A priority with none may be left out."""
 

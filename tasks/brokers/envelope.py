@@ -57,6 +57,10 @@ def _wrap(
     }
 
 
+def queue_of(built: dict[str, Any]) -> Any:
+    return built["properties"]["delivery_info"]["routing_key"]
+
+
 def checked_text(value: Any) -> str:
     if not (isinstance(value, str) and 0 < len(value) <= _LONGEST and value.isprintable()):
         raise ValueError("not a name or an id")

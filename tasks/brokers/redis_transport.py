@@ -47,9 +47,6 @@ class Channel(malformed_messages.DropsMalformed, compat.RedisReadHooks, redis.Ch
         for key, alike in groupby(messages, lambda each: self.key(each.broker_queue, each.priority)):
             self.client.lpush(key, *(json.dumps(envelope.build(each)) for each in alike))
 
-    def queues_for_slots(self) -> list[str]:
-        return self.queues_in_turn()
-
     @cached_property
     def _popper(self) -> Any:
         return self.client.client()  # with a connection of its own
@@ -73,8 +70,8 @@ class Channel(malformed_messages.DropsMalformed, compat.RedisReadHooks, redis.Ch
             return None
 
     def put_back(self, built: dict[str, Any]) -> None:
-        sent = built["properties"]
-        self.client.rpush(self.key(sent["delivery_info"]["routing_key"], sent["priority"]), json.dumps(built))
+        key = self.key(envelope.queue_of(built), built["properties"]["priority"])
+        self.client.rpush(key, json.dumps(built))
 
     def depths(self, queue: str) -> dict[int, int]:
         with self.conn_or_acquire() as client, client.pipeline() as pipe:

@@ -22,7 +22,7 @@ class Consumer(consumer.Consumer):
         super().register_with_event_loop(hub)
         channel, continuation = self.task_consumer.channel, self.controller.worker_state.continuation
         channel.qos.can_consume = self._has_a_free_slot
-        continuation.queues = channel.queues_for_slots
+        continuation.channel = channel
         continuation.listen(hub)
         self.event_dispatcher.buffer_limit = 300  # a busy worker would fill the default many times a tick
         hub.call_repeatedly(0.1, self._tick)  # the loop also sees SIGTERM only when it wakes

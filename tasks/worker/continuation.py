@@ -6,6 +6,7 @@ sends its events and lists it as active.
 """
 
 import json
+import select
 import socket
 import time
 from collections.abc import Callable, Collection
@@ -16,7 +17,8 @@ from celery.worker import state
 
 from brakeline.core.messages import Message
 from brakeline.ledger.rows import JobRow
-from brakeline.tasks.brokers import envelope, publisher
+from brakeline.tasks import compat
+from brakeline.tasks.brokers import BrokerChannel, envelope, publisher
 
 # After that a slot reports back, so that remote control reaches it. A trip costs a longer run nothing.
 _TAKES_FOR = 0.25
@@ -33,7 +35,9 @@ class Continuation:
         self._reader, self._writer = socket.socketpair(type=socket.SOCK_DGRAM)
         self._reader.setblocking(False)
         self._writer.setblocking(False)
-        self.queues: Callable[[], list[str]] = list  # those that the main process reads, next in turn first
+        self._room = select.poll()
+        self._room.register(self._writer, select.POLLOUT)
+        self.channel: BrokerChannel  # the one that the main process reads from
         self._told: dict[str, list[Any]] = {}  # by a task's id, the one that its slot has gone on to
         self._open: list[str] = []
         self._until, self._has_taken = 0.0, False
@@ -42,6 +46,10 @@ class Continuation:
         Continuation.current = self
 
     # A pool process's side.
+
+    def is_heard(self) -> bool:
+        """False well before the line is full, so that a main process which lags misses no task."""
+        return bool(self._room.poll(0))
 
     def go_on(self, job: JobRow) -> None:
         """With the phase that a settle has claimed."""
@@ -64,8 +72,7 @@ class Continuation:
         if self._next is None:
             self._open = []
         else:
-            queue = self._next["properties"]["delivery_info"]["routing_key"]
-            self._open.append(self._open.pop(self._open.index(queue)))
+            self._open.append(self._open.pop(self._open.index(envelope.queue_of(self._next))))
 
     def _trace_all(self, queues: list[str], trace: Any, name: str, task_id: str, *message: Any) -> Any:
         self._open, self._until, self._has_taken = queues, time.monotonic() + _TAKES_FOR, False
@@ -85,8 +92,8 @@ class Continuation:
                 publisher.put_back(following)
                 return result
             with suppress(OSError):
-                told = [task_id, shown, runtime, headers["id"], name, headers["argsrepr"], time.time()]
-                self._writer.send(json.dumps(told).encode())
+                started = [headers["id"], name, following["body"], envelope.queue_of(following), time.time()]
+                self._writer.send(json.dumps([task_id, shown, runtime, *started]).encode())
             task_id, message = headers["id"], (headers, following["body"], "application/json", "utf-8")
 
     # The main process's side.
@@ -108,22 +115,35 @@ class Continuation:
                 self._told[task_id] = following
         for request in list(state.active_requests) if self._told else ():
             while following := self._told.pop(request.id, []):
-                _follow(request, *following)
+                self._follow(request, *following)
         if len(state.active_requests) == len(state.reserved_requests):  # so none is still to be accepted
             self._told.clear()
+
+    def _follow(
+        self,
+        request: Any,
+        shown: str,
+        runtime: float,
+        task_id: str,
+        name: str,
+        body: str,
+        queue: str | None,
+        at: float,
+    ) -> None:
+        """The request now stands for the next task."""
+        request.send_event("task-succeeded", result=shown, runtime=runtime, timestamp=at)
+        state.requests.pop(request.id, None)
+        request.id, request.name, request.time_start = task_id, name, at
+        compat.set_call(request, name, json.loads(body)[0])
+        if queue:
+            request.delivery_info["routing_key"] = queue
+            self.channel.has_had_its_turn(queue)
+        state.task_accepted(request)
+        received = {"name": name, "args": request.argsrepr, "kwargs": "{}", "root_id": task_id, "retries": 0}
+        request.send_event("task-received", timestamp=at, **received)
+        request.send_event("task-started", timestamp=at)
 
 
 def trace_all(*arguments: Any) -> Any:
     """In a pool process, in place of Celery's `trace`. Returns what that did for the last task."""
     return Continuation.current._trace_all(*arguments)
-
-
-def _follow(request: Any, shown: str, runtime: float, task_id: str, name: str, args: str, at: float) -> None:
-    """The request now stands for the next task."""
-    request.send_event("task-succeeded", result=shown, runtime=runtime, timestamp=at)
-    state.requests.pop(request.id, None)
-    request.id, request.name = task_id, name
-    state.task_accepted(request)
-    received = {"name": name, "args": args, "kwargs": "{}", "root_id": task_id, "retries": 0}
-    request.send_event("task-received", timestamp=at, **received)
-    request.send_event("task-started", timestamp=at)

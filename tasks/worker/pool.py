@@ -40,7 +40,7 @@ class Pool(compat.ExposesProcesses, prefork.TaskPool):
 
         options |= {name: heard_first(options[name]) for name in ("callback", "error_callback")}
         return super().apply_async(
-            continuation.trace_all, (following.queues(), target, *args), kwargs, **options
+            continuation.trace_all, (following.channel.queues_for_slots(), target, *args), kwargs, **options
         )
 
     def fill(self) -> None:

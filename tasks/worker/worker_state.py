@@ -106,7 +106,7 @@ class WorkerState:
     @property
     def may_go_on(self) -> bool:
         """Whether a slot may start a phase that the main process has not given it."""
-        return not (self.is_stopping or self.disk.problem or self.recycles)
+        return not (self.is_stopping or self.disk.problem or self.recycles) and self.continuation.is_heard()
 
     @property
     def is_stopping(self) -> bool:

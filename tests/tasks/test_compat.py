@@ -271,7 +271,7 @@ def test_the_pop_that_is_replaced_keeps_no_other_state():
         return set(re.findall(r"self\.(_\w+)", "".join(map(inspect.getsource, methods))))
 
     theirs = names(kombu_redis.Channel._brpop_start) - {"_q_for_pri"}
-    ours = names(compat.RedisReadHooks._brpop_start, compat.RedisReadHooks.queues_in_turn)
+    ours = names(compat.RedisReadHooks._brpop_start, compat.RedisReadHooks.queues_for_slots)
     assert theirs | {"_brpop_sent_at"} == ours, changed("_brpop_start")  # older kombus keep no time
 
 

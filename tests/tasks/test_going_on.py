@@ -44,9 +44,9 @@ def test_each_phase_is_still_a_task_with_its_own_events_and_a_crash_is_the_later
 
         def active():
             ((task,),) = app().control.inspect(timeout=PATIENCE, limit=1).active().values()
-            return task["id"]
+            return task["id"].split(":")[:2], task["type"], task["args"]
 
-        until(lambda: active().startswith(f"{job.id}:second:"))
+        until(lambda: active() == ([job.id, "second"], "brakeline.three.second", [job.id, 2]))
         let_go("events")
         expected = [("first", "SUCCESS"), ("second", "FAILURE"), ("second", "SUCCESS"), ("third", "SUCCESS")]
         until(lambda: sorted((t.uuid.split(":")[1], t.state) for t in list(seen.tasks.values())) == expected)
@@ -127,3 +127,29 @@ def test_a_slot_that_is_told_to_stop_leaves_the_backlog_in_the_broker(cluster):
     assert statuses.keys() == {"succeeded", "queued"}
     with Redis.from_url(cluster.settings["broker_url"]) as client:
         assert client.llen("brakeline.plain") == statuses["queued"]
+
+
+def test_queues_take_equal_turns_and_a_main_process_that_lags_misses_no_task(cluster):
+    (cluster.folder / "long.py").write_text(
+        "import brakeline, tests.support.pipelines as shared\nlong = brakeline.Pipeline('long')\n"
+        "for n in range(400): long.phase(name=f'p{n}')(shared.act)"
+    )
+    cluster.configure(imports="tests.support.pipelines")
+    payloads = {
+        "plain": {},
+        "once": {},
+        "elsewhere": {"sleep": 0.3},
+    }  # after that one, the main process takes
+    jobs = [brakeline.submit(*each) for each in payloads.items() for _ in range(4)]
+    with events() as seen:
+        worker = cluster.start_worker(concurrency=1, imports="long")
+        order = [job.pipeline for job in sorted(jobs, key=lambda job: job.wait(PATIENCE).ended_at)]
+        assert order == order[:3] * 4
+
+        job = running("long", {"gate": "lag"})
+        worker.send("SIGSTOP")
+        let_go("lag")
+        until(lambda: job.refresh().status != "running")
+        worker.send("SIGCONT")
+        assert len(succeeds(job)) == 400
+        until(lambda: sum(task.state == "SUCCESS" for task in list(seen.tasks.values())) == 412)

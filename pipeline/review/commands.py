@@ -1,6 +1,5 @@
 """`brakeline review`: review a range of commits, or a pull request."""
 
-import os
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -114,8 +113,10 @@ def review(
 def _run(payload: dict[str, Any]) -> dict[str, Any]:
     if "pr" not in payload:
         payload.setdefault("repo", ".")
-    # The worker that this command brings has no use for the threads that NumPy would start in each process.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+    from brakeline.pipeline.scan import tuning
+
+    tuning.preload("brakeline.pipeline.review.duplication")
 
     from brakeline.cli.waiting import run_with_progress
 

@@ -5,8 +5,6 @@ import ssl
 from collections.abc import Sequence
 from typing import Any
 
-import redis
-
 from brakeline.core.messages import HOUSEKEEPING_QUEUE
 from brakeline.errors import InvalidInput
 from brakeline.redaction import redact
@@ -41,6 +39,8 @@ def _needed(broker_queues: Sequence[str], database: int) -> list[str]:
 
 def _refused(connection: Any, commands: Sequence[str]) -> list[str]:
     """Redis checks a command's rights as it joins a transaction, so one that is discarded tries them all."""
+    import redis
+
     refused = []
     try:
         for batch in (["MULTI"], [*commands, "DISCARD"]):
@@ -78,6 +78,8 @@ def check(broker_queues: Sequence[str] = ()) -> None:
     """A broker that is down may come back, but a refused login, certificate or right will not mend itself."""
     if app().settings.embedded:
         return
+    import redis  # late, since it would add a tenth of a second to the start of every embedded worker
+
     try:
         with app().connection_for_write() as connection:
             connection.ensure_connection(max_retries=0)

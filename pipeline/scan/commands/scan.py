@@ -1,9 +1,5 @@
 """`brakeline scan`: find duplicated code."""
 
-import atexit
-import gc
-import importlib
-import os
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -111,16 +107,12 @@ def scan(
 
 
 def _run(payload: dict[str, Any]) -> dict[str, Any]:
-    # The worker that this command brings inherits both. A scan makes millions of objects and hardly a cycle,
-    # and has no use for the threads that NumPy would start in each process.
-    gc.set_threshold(200_000)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    atexit.register(gc.freeze)
+    from brakeline.pipeline.scan import tuning
+
+    tuning.preload("brakeline.pipeline.scan.findings")
 
     from brakeline.cli.waiting import run_with_progress
 
-    # Once, rather than in each process of the pool.
-    importlib.import_module("brakeline.pipeline.scan.findings")
     if "group" not in payload:
         payload.setdefault("repos", ["."])
     if "kinds" in payload:

@@ -69,7 +69,7 @@ class Corpus:
         self.texts = statements["text"] + self.families
         self.barriers = np.flatnonzero((self.first_signs == BARRIER) | (self.tests & skip_tests))
         self.shapes[self.barriers] = self.texts[self.barriers] = self.barriers
-        self.shape_of, self.text_of = RangeHasher(self.shapes), RangeHasher(self.texts)
+        self.shape_of = RangeHasher(self.shapes)
 
         first_function = offsets(function_counts)[:-1]
         first_statement = np.repeat(self.file_starts[:-1], function_counts)

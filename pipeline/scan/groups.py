@@ -1,14 +1,15 @@
 """Describe groups of copies as the report's JSON."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from brakeline.pipeline.scan import cores, limits, ranking, risk
-from brakeline.pipeline.scan.arrays import combined
+from brakeline.pipeline.scan.arrays import Integers, RangeHasher, combined, offsets, ranges
 from brakeline.pipeline.scan.corpus import Corpus, Span
 from brakeline.pipeline.scan.differences import Comparison, Difference, compare, contrast
 from brakeline.pipeline.scan.index import Index
@@ -59,32 +60,37 @@ def describe(
         room -= len(copies.spans)
 
     groups, ids = [], set()
-    for (copies, _), described in zip(
+    for (copies, _), group in zip(
         listed, _described(corpus, repos, listed, index or Index(corpus)), strict=True
     ):
-        group: Json = described | {"test": corpus.is_test(*copies.spans)}
-        group["members"] = [
-            member | ({} if new is None else {"new": span in new})
-            for member, span in zip(group["members"], _in_order(copies), strict=False)
-        ]
+        group["test"] = corpus.is_test(*copies.spans)
+        if new is not None:
+            group["new"] = is_new(copies)
+            for member, span in zip(group["members"], _in_order(copies), strict=False):
+                member["new"] = span in new
         while group["id"] in ids:
             group["id"] = hashlib.sha256(group["id"].encode()).hexdigest()[:12]
         ids.add(group["id"])
-        groups.append((group if new is None else group | {"new": is_new(copies)}, copies.spans))
+        groups.append((group, copies.spans))
     return ranking.ranked(corpus, groups, tests_apart=tests_apart)
 
 
 def duplicated_lines(corpus: Corpus, found: Sequence[Copies]) -> list[int]:
     """For each file, how many of its lines lie in any copy. Each line counts once."""
-    counts = [0] * len(corpus.files)
-    file, reach = -1, 0
-    for span in sorted(span for copies in found for span in copies.spans):
-        if corpus.file_of.item(span.start) != file:
-            file, reach = corpus.file_of.item(span.start), 0
-        first, last = corpus.line_range(span)
-        counts[file] += max(0, last - max(first - 1, reach))
-        reach = max(reach, last)
-    return counts
+    starts, ends = _edges(found)
+    order = starts.argsort()
+    starts, ends = starts[order], ends[order]
+    files = corpus.file_of[starts]
+    # With each file's lines numbered after those of the files before it.
+    firsts, lasts = corpus.first_lines[starts] + (files << 32), corpus.last_lines[ends - 1] + (files << 32)
+    firsts[1:] = np.maximum(firsts[1:], np.maximum.accumulate(lasts)[:-1] + 1)
+    return list(np.bincount(files, np.maximum(0, lasts - firsts + 1), len(corpus.files)).astype(int).tolist())
+
+
+def _edges(found: Iterable[Copies]) -> tuple[Integers, Integers]:
+    """The starts and the ends of all their spans."""
+    edges = np.fromiter(chain.from_iterable(span for copies in found for span in copies.spans), np.int64)
+    return edges[::2], edges[1::2]
 
 
 def _described(
@@ -98,10 +104,8 @@ def _described(
         made = cores.run_all([partial(_group, corpus, repos, *listed[number]) for number in in_order])
         return list(map(dict(zip(in_order, made, strict=True)).__getitem__, numbers))
 
-    spans = np.fromiter((edge for copies, _ in listed for span in copies.spans for edge in span), np.int64)
-    keys = combined(
-        index.places(spans[::2], spans[1::2]), np.array([len(each.spans) for each, _ in listed], np.int64)
-    )
+    places = index.places(*_edges(copies for copies, _ in listed))
+    keys = combined(places, np.array([len(copies.spans) for copies, _ in listed], np.int64))
     return index.recall("descriptions", keys + np.array([room for _, room in listed], np.uint64), afresh)
 
 
@@ -112,7 +116,8 @@ def _in_order(copies: Copies) -> list[Span]:
 def _group(corpus: Corpus, repos: Sequence[str], copies: Copies, room: int) -> Json:
     first, spans = copies.spans[0], _in_order(copies)
     starts, ends = np.array(spans).T
-    texts = corpus.text_of(starts, ends).tolist()
+    edges = offsets(ends - starts)
+    texts = RangeHasher(corpus.texts[ranges(starts, ends - starts)])(edges[:-1], edges[1:]).tolist()
     compared = {texts[0]: Comparison(1.0, [])}
     differences: list[tuple[int, Difference]] = []
     variants: dict[Span, list[Difference]] = {}

@@ -1,5 +1,6 @@
 """Decide which files of each repository are scanned, and why the others are not."""
 
+import functools
 import hashlib
 import os
 import re
@@ -34,6 +35,7 @@ _BY_PATH = {
     ),
 }
 _ANY_BY_PATH = re.compile("|".join(pattern.pattern for pattern in _BY_PATH.values()))
+_search_folder = functools.lru_cache(1024)(_ANY_BY_PATH.search)
 _ON_PURPOSE = (
     "excluded",
     "test code",
@@ -51,7 +53,8 @@ def on_purpose(reason: str) -> bool:
 
 def not_own_code(path: str) -> str | None:
     """`vendored`, `minified` or `generated`, where the path alone says so."""
-    if not _ANY_BY_PATH.search(path):
+    folder, _, name = path.rpartition("/")
+    if not (_search_folder(f"{folder}/") or _ANY_BY_PATH.search(name)):
         return None
     return next(reason for reason, pattern in _BY_PATH.items() if pattern.search(path))
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from brakeline.pipeline.scan import near, noise
-from brakeline.pipeline.scan.arrays import Integers, combined, offsets, repeated, run_starts
+from brakeline.pipeline.scan.arrays import Integers, RangeHasher, combined, offsets, repeated, run_starts
 from brakeline.pipeline.scan.corpus import Corpus, Span
 from brakeline.pipeline.scan.index import Index
 from brakeline.pipeline.scan.overlaps import components
@@ -60,7 +60,7 @@ class _Search:
         self.corpus, self.criteria, self.index = corpus, criteria, index
         self.renamed = "renamed" in criteria.kinds or "exact" not in criteria.kinds
         self.keys = corpus.shapes if self.renamed else corpus.texts
-        self.hasher = corpus.shape_of if self.renamed else corpus.text_of
+        self.hasher = corpus.shape_of if self.renamed else RangeHasher(corpus.texts)
         self.owners = np.full(len(corpus.shapes), -1)
         """For each statement, which of its component's groups reports it."""
         self.lengths = np.diff(corpus.tokens_before)

@@ -48,18 +48,20 @@ def _candidates(corpus: Corpus, numbers: Integers, least: float) -> tuple[Intege
     sizes = corpus.token_starts[ends] - corpus.token_starts[starts]
     by_size = np.lexsort((sizes, corpus.families[starts]))
     by_size = by_size[sizes[by_size] <= LONGEST]
-    sketches = corpus.sketches[numbers[by_size]].astype(np.uint64)
-    index = (sketches << np.uint64(32) | np.arange(len(by_size), dtype=np.uint64)[:, None])[sketches > 0]
-    index.sort()
-    # A pair is one number, and the narrower that is, the quicker it sorts.
+    sketches = corpus.sketches[numbers[by_size]]
+    index = sketches[sketches > 0].astype(np.uint64) << np.uint64(32)
     count = len(by_size)
-    grams, ranks = index >> np.uint64(32), index.astype(np.uint32).astype(np.min_scalar_type(count * count))
-    pairs = np.concatenate(
-        [
-            (ranks[:-step] * count + ranks[step:]).compress(grams[step:] == grams[:-step])
-            for step in range(1, _NEIGHBOURS + 1)
-        ]
-    )
+    index |= np.arange(count, dtype=np.uint32).repeat((sketches > 0).sum(axis=1))
+    index.sort()
+    grams, ranks = (index >> np.uint64(32)).astype(np.uint32), index.astype(np.uint32)
+    own = sizes[by_size].astype(np.float32)[ranks]
+    largest = own * (2 / least - 1) + 1  # that could be like it
+    found = []
+    for step in range(1, _NEIGHBOURS + 1):
+        shared = np.flatnonzero((grams[step:] == grams[:-step]) & (own[step:] <= largest[:-step]))
+        # A pair is one number, and the narrower that is, the quicker it sorts.
+        found.append(ranks[shared].astype(np.min_scalar_type(count * count)) * count + ranks[shared + step])
+    pairs = np.concatenate(found)
     pairs.sort()
     pairs = pairs[: 1 - SHARED_GRAMS].compress(pairs[: 1 - SHARED_GRAMS] == pairs[SHARED_GRAMS - 1 :])
     pairs = pairs[run_starts(pairs)]
@@ -76,10 +78,27 @@ class _Judge:
     """Decides whether two functions with similar tokens are similar enough in what they do."""
 
     def __init__(self, corpus: Corpus, numbers: Integers, least: float) -> None:
-        self._corpus, self._least = corpus, least
-        self._starts, self._ends = corpus.function_starts[numbers].data, corpus.function_ends[numbers].data
-        self._written = _WRITTEN.take(corpus.first_signs)
-        self.signs, self._telling, self._about = cache(self._signs), cache(self._values), cache(self._traits)
+        starts, ends = corpus.function_starts[numbers].data, corpus.function_ends[numbers].data
+        written, firsts = _WRITTEN.take(corpus.first_signs), corpus.token_start
+
+        @cache
+        def signs(function: int) -> bytes:
+            return corpus.signs[firsts[starts[function]] : firsts[ends[function]]]
+
+        @cache
+        def telling(function: int) -> bytes:
+            """One byte for each call, attribute and value."""
+            words = corpus.words[firsts[starts[function]] : firsts[ends[function]]]
+            return bytes(words[np.frombuffer(signs(function).translate(_TELLING), bool)].astype(np.uint8))
+
+        @cache
+        def about(function: int) -> _Traits:
+            start, end = starts[function], ends[function]
+            header = corpus.tokens(Span(start, start + corpus.declares.item(start)))
+            statements, own = corpus.shapes[start:end][written[start:end]], signs(function)
+            return _Traits(statements.tolist(), noise.variety(noise.logic(own)), own[header:])
+
+        self.signs, self._telling, self._about, self._least = signs, telling, about, least
 
     def each(self, lefts: Integers, rights: Integers) -> list[int]:
         """1 for each pair that is alike, and 0 for the others."""
@@ -112,26 +131,6 @@ class _Judge:
         # Fitted to planted copies and labelled samples; docs/figures.md has the results on other code.
         likeness = 0.004 * min(50, variety - 25) + 1.5 * (score - self._least - 0.12) + 0.4 * (intact - 0.7)
         return agreement >= 0.78 - likeness
-
-    def _tokens(self, function: int) -> slice:
-        starts = self._corpus.token_start
-        return slice(starts[self._starts[function]], starts[self._ends[function]])
-
-    def _signs(self, function: int) -> bytes:
-        return self._corpus.signs[self._tokens(function)]
-
-    def _values(self, function: int) -> bytes:
-        """One byte for each call, attribute and value."""
-        telling = np.frombuffer(self.signs(function).translate(_TELLING), bool)
-        return bytes(self._corpus.words[self._tokens(function)][telling].astype(np.uint8))
-
-    def _traits(self, function: int) -> "_Traits":
-        start, end = self._starts[function], self._ends[function]
-        written = self._corpus.shapes[start:end][self._written[start:end]]
-        signs, header = self.signs(function), Span(start, start + self._corpus.declares.item(start))
-        return _Traits(
-            written.tolist(), noise.variety(noise.logic(signs)), signs[self._corpus.tokens(header) :]
-        )
 
 
 class _Traits(NamedTuple):

@@ -36,7 +36,12 @@ def fingerprint(ctx: Context, data: Json) -> FanOut:
     from brakeline.pipeline.scan.plan import Plan
 
     plan = Plan.unpack(data["plan"])
-    batches = cache.batches(plan, refresh=ctx.payload["refresh"])
+    refresh = ctx.payload["refresh"]
+    batches = list(cache.batches(plan, refresh=refresh))
+    # `match` parses what it lacks, which for a rescan's few files is quicker than handing them out.
+    few = len(batches) == 1 and 10 * len(batches[0].files) < len(plan.files)
+    if few and len(plan.sources) == 1 and not refresh:
+        batches = []
     payloads = [{"plan": each.pack(), "one_of_several": len(plan.sources) > 1} for each in batches]
     return FanOut(batch.name, payloads, carry=data)
 

@@ -1,5 +1,6 @@
 """The order of a report's groups: by what merging each would gain, with one place for a piece of code."""
 
+import functools
 import math
 import re
 from collections.abc import Iterable, Sequence
@@ -66,23 +67,22 @@ def ranked(corpus: Corpus, groups: Iterable[tuple[Json, Sequence[Span]]], *, tes
     def order(group: Json) -> tuple[bool, bool, int, int]:
         return tests_apart and group["test"], "part_of" in group, -group["benefit"], -group["impact"]
 
-    listed = list(groups)
+    listed, stands_alone = list(groups), functools.cache(_MEANT_TO_STAND_ALONE.search)
     for group, spans in listed:
         aside = tests_apart and not group["test"]
         shipped = (
-            not (_MEANT_TO_STAND_ALONE.search(corpus.file(span).path) or (aside and corpus.is_test(span)))
-            for span in spans
+            not (stands_alone(corpus.file(span).path) or (aside and corpus.is_test(span))) for span in spans
         )
         if sum(shipped) < 2 or group["members"][0]["function"] in _BOILERPLATE:
             group["benefit"] //= _DISCOUNT
     listed.sort(key=lambda each: order(each[0]))
-    owners = np.full(len(corpus.shapes), len(listed))
+    owners = np.full(len(corpus.shapes), len(listed), np.int32)
     homes: dict[int, int] = {}
     for number, (group, spans) in enumerate(listed):
         functions = [function for span in spans if (function := corpus.function_around(span)) >= 0]
         functions = [function for function in functions if corpus.function_names.item(function)]
         owner = min(
-            [owners[start:end].min() for start, end in spans]
+            [min(owners.data[start:end]) for start, end in spans]
             + [homes.get(each, number) for each in functions]
         )
         if owner < number:

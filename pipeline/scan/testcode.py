@@ -1,5 +1,6 @@
 """Tell test code by its path, as each language's tools do. `Corpus.is_test` adds tests that are inline."""
 
+import functools
 import re
 from typing import Literal
 
@@ -22,14 +23,20 @@ _FILES = re.compile(
     | [_-](?:unit)?tests?\.(?:py|rb|rs|go|c|cc|cpp|cxx|cu|sh|{_SCRIPT})$
     | [._](?:test|spec|test-d|cy|e2e|e2e-spec)\.{_SCRIPT}$ | _spec\.(?:rb|sh)$ | \.bats$
     | (?:Tests?|TestCase)\.(?:java|kt|scala|groovy|cs|php|swift|cpp|m|mm)$ | [a-z]IT\.(?:java|kt)$
-    | (?:Spec|Suite)\.scala$
-    | (?:^|/)specs?/.*\.(?:rb|php|{_SCRIPT})$ | (?:^|/)benches/.*\.rs$""",
+    | (?:Spec|Suite)\.scala$""",
     re.VERBOSE,
 )
+_OF_ONE_LANGUAGE = re.compile(rf"/(?:specs?/.*\.(?:rb|php|{_SCRIPT})|benches/.*\.rs)$")
 _MAIN_SOURCE_SET = re.compile(r"(?:^|/)src/main/(?:java|kotlin|scala)/.*")
 
 
 def is_test_path(path: str) -> bool:
     """`path` is relative to the repository's root."""
     path = _MAIN_SOURCE_SET.sub("/", path)  # whatever its packages and classes are called
-    return bool(_FOLDERS.search(path) or _FILES.search(path))
+    folder, _, name = path.rpartition("/")
+    return _holds_tests(folder) or bool(_FILES.search(name) or _OF_ONE_LANGUAGE.search(f"/{path}"))
+
+
+@functools.lru_cache(1024)
+def _holds_tests(folder: str) -> bool:
+    return bool(_FOLDERS.search(f"{folder}/"))

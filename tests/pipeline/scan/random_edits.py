@@ -16,6 +16,9 @@ PIECES = [
     TOTALS.replace("    ranked =", "    check(result)\n    ranked ="),
     FETCH.replace("404", "410").replace("            continue\n", ""),
     FETCH.replace("session.get", "pool.fetch").replace('print("failed", error)', "pause(attempts * 2)"),
+    # Each of these two is compared with the function that it starts as, and found unlike it.
+    FETCH.partition("        if response")[0] + "        yield [*response, {attempts: url}], not url\n" * 3,
+    TOTALS.partition("    ranked =")[0] + "    del result[rate:], orders[-1][0], orders[::2]\n" * 3,
     f"def report(orders, rate):\n    open_books()\n{TOTALS.partition(':')[2]}",
     "def size(self):\n    return max(self.width, self.height) * self.scale + self.margin\n",
     "def size(self):\n    return min(self.left, self.top) * self.zoom + self.gap\n",
@@ -24,7 +27,7 @@ PIECES = [
 ]
 
 paths, pieces = st.sampled_from(PATHS), st.sampled_from(PIECES)
-trees = st.dictionaries(paths, st.lists(pieces, min_size=1, max_size=4).map("".join), min_size=3)
+trees = st.dictionaries(paths, st.lists(pieces, min_size=2, max_size=5).map("".join), min_size=3)
 
 
 @st.composite

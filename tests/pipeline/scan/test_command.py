@@ -78,7 +78,7 @@ def test_real_code_gives_one_report_cold_cached_and_on_any_number_of_workers(sit
 
     git_repo.commit({"new.py": TOTALS * 2})
     again = scan()
-    assert parsed(again["job_id"]) == 1
+    assert parsed(again["job_id"]) == 0  # one file is not worth a job of its own
     assert again["summary"]["groups"] == cold["summary"]["groups"] + 1
 
 

@@ -105,6 +105,7 @@ def test_a_login_through_the_proxy_is_secure_and_an_action_after_its_end_is_not_
     page.route(
         "**/*", lambda route: route.abort() if "x-live" in route.request.headers else route.continue_()
     )
+    expect(page.locator("#stale")).to_contain_text("UTC: the server does not answer")
     page.request.post("/logout")
     page.context.add_cookies([cookie])  # as a copy of it would
     press(page, "Retry")

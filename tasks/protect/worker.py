@@ -74,6 +74,7 @@ class ProtectedWorker:
             repeat("dispatcher", self._dispatcher.round, 0, self._done),
         ]
         repeat("survey of the queues", self._survey, leader.EVERY, self._done)
+        repeat("check of the broker", self._check_broker, leader.EVERY, self._done)
         repeat("reporting of endings to Celery", lambda: telling.tell_all(rules), keeper.TICK, self._done)
         repeat("upkeep", upkeep.Upkeep(self._keeper).round, 1, self._done)
         log.info("Brakeline %s %d tasks", "protects" if rules.enforce else "watches", len(rules.tasks))
@@ -118,11 +119,15 @@ class ProtectedWorker:
                 for queue in self._keeper.worker.broker_queues:
                     facts.note(tx, missing.BLOCKED + queue)
 
-    def _reach(self, connection: Any) -> None:
-        """Only the app knows its broker, so the dashboard and `status` learn of an outage from here."""
+    def _check_broker(self) -> None:
+        """Only the app knows its broker, so the dashboard and `status` learn of an outage from here.
+
+        It has a thread of its own, since kombu makes a survey wait for as long as the outage lasts.
+        """
         has_broker = False
         try:
-            connection.ensure_connection(max_retries=0)
+            with self._rules.app.connection_for_read() as connection:
+                connection.ensure_connection(max_retries=0)
             has_broker = True
         finally:
             if has_broker != self._had_broker:
@@ -133,7 +138,7 @@ class ProtectedWorker:
         worker, steady = self._keeper.worker, self._keeper.connectivity.steady
         self._candidate.round(steady, has_broker=False)
         with self._rules.app.connection_for_read() as connection:
-            self._reach(connection)
+            connection.ensure_connection(max_retries=0)
             self._surveys = {
                 queue: self._surveys.get(queue) or missing.Survey(self._rules, queue)
                 for queue in worker.broker_queues

@@ -121,11 +121,12 @@ def test_a_task_waits_for_a_worker_on_its_queue_or_for_a_broker_that_its_workers
     assert "reads its queue" in job("astray").waiting_for
     server.teardown()
     until(lambda: operations.status()["broker_up"] is False)
-    shop.send("charge", "kept")
+    result = shop.send("charge", "kept")
     assert job("kept").waiting_for == "the broker, which is unreachable"
     assert len(operations.status()["unhealthy_workers"]) == 1
     server.start().ready()
     until(lambda: operations.status()["broker_up"] is None)
+    assert outcome(result) == "kept"
 
 
 def test_with_no_protected_worker_a_producer_sends_all_that_it_kept(with_own_broker, monkeypatch):

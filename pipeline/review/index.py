@@ -12,14 +12,12 @@ from brakeline.pipeline.scan import cache, packing
 from brakeline.pipeline.scan.arrays import offsets
 from brakeline.pipeline.scan.corpus import Corpus
 from brakeline.pipeline.scan.fingerprint import SKETCH
-from brakeline.pipeline.scan.index import entry_for
+from brakeline.pipeline.scan.index import STALE, entry_for
 from brakeline.pipeline.scan.inventory import File
 from brakeline.pipeline.scan.ledger import fingerprints
 from brakeline.pipeline.scan.plan import Plan
 
 _FILES_AT_ONCE = 1000
-_STALE = 0.02
-"""The index is stored again once it lacks this share of the files. Until then, each review hashes those."""
 _RUN = np.dtype([("file", "<u4"), ("hash", "<u4")])
 _FUNCTION = np.dtype(
     [("file", "<u4"), ("start", "<u4"), ("size", "<u4"), ("outline", "<u4"), ("sketch", "<u4", SKETCH)]
@@ -71,7 +69,7 @@ def load(plan: Plan, files: Mapping[str, File], min_tokens: int) -> list[Index]:
         index = index_of(corpus, min_tokens)
         # A file that the scan leaves out has nothing to index, and need not be opened again.
         parts.append(index._replace(keys=[*index.keys, *set(map(cache.key, some)).difference(index.keys)]))
-    if len(missing) > _STALE * len(files):
+    if len(missing) > STALE * len(files):
         parts = [whole := _joined(parts, files)]
         packed = ["\n".join(whole.keys).encode(), whole.runs.tobytes(), whole.functions.tobytes()]
         fingerprints.put({entry: packing.join(packed)})

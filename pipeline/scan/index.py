@@ -22,6 +22,9 @@ from brakeline.pipeline.scan.plan import Plan
 
 Decision = TypeVar("Decision")
 
+STALE = 0.02
+"""An index is stored again once this share of it is out of date. Until then, that part is worked out anew."""
+
 
 @functools.cache
 def version() -> str:
@@ -65,7 +68,7 @@ class Index:
         new = np.flatnonzero(found < 0).tolist()
         for number, decision in zip(new, decide(new), strict=True):
             decisions[number] = decision
-        if new or len(keys) < len(known) - 1:
+        if len(keys) - len(new) < (1 - STALE) * max(len(keys), len(known) - 1):
             fingerprints.put({entry: packing.join([keys.astype("<u8").tobytes(), to_json(decisions)])})
         else:
             fingerprints.touch([entry])

@@ -27,7 +27,7 @@ def near(folder, path, min_tokens=50):
 def test_a_kept_index_finds_what_a_new_one_does(site, tmp_path, monkeypatch, files, data):
     asked = []
     for _ in range(3):
-        monkeypatch.setattr(index, "_STALE", data.draw(st.sampled_from([0, 0.4])))
+        monkeypatch.setattr(index, "STALE", data.draw(st.sampled_from([0, 0.4])))
         files = data.draw(random_edits.edited(files).filter(bool))
         question = data.draw(st.sampled_from(sorted(files))), data.draw(st.sampled_from([50, 50, 15]))
         random_edits.write(tmp_path, files)

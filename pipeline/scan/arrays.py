@@ -3,7 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
@@ -68,6 +68,12 @@ def offsets(counts: Sequence[int] | Integers | NDArray[np.bool_]) -> Integers:
     starts = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=starts[1:])
     return starts
+
+
+def lists(values: Integers, sizes: Integers) -> list[list[int]]:
+    """The values in order, divided into lists of these sizes."""
+    listed = values.tolist()
+    return [listed[first:last] for first, last in pairwise(offsets(sizes).tolist())]
 
 
 def joined(pieces: Sequence[Integers], shifts: Integers) -> Integers:

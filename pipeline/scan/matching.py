@@ -1,20 +1,20 @@
 """From a corpus to its groups of copies, with each duplication chosen once."""
 
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import chain, pairwise, starmap
+from functools import partial
+from itertools import chain
 from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from brakeline.pipeline.scan import near, noise
-from brakeline.pipeline.scan.arrays import Integers, RangeHasher, combined, offsets, repeated, run_starts
+from brakeline.pipeline.scan.arrays import Integers, RangeHasher, combined, lists, repeated, run_starts
+from brakeline.pipeline.scan.components import Components, Relative
 from brakeline.pipeline.scan.corpus import Corpus, Span
 from brakeline.pipeline.scan.index import Index
-from brakeline.pipeline.scan.overlaps import components
 from brakeline.pipeline.scan.repeats import apart, repeats
 from brakeline.pipeline.scan.tokens import END, word
 
@@ -46,9 +46,7 @@ class _Candidate(NamedTuple):
     """Whether it has been told from noise already."""
 
 
-_Rank = tuple[bool, int, int]
-"""Whether a group's candidate is a fragment, less the tokens that it saves, and where it starts."""
-_Encoded = tuple[str, bool, int, list[tuple[int, int, int]]]
+_Rank = tuple[bool, int, list[Span]]
 
 
 def find_copies(corpus: Corpus, criteria: Criteria, index: Index | None = None) -> list[Copies]:
@@ -68,46 +66,43 @@ class _Search:
     def groups(self) -> list[Copies]:
         """Candidates compete only for code that they share, so each component is decided by itself."""
         functions = self._functions()
-        numbers = np.fromiter(chain(*functions), np.int64)
-        whole = self.corpus.function_starts[numbers], self.corpus.function_ends[numbers]
-        runs = repeats(self.corpus, self.keys, self.hasher, self.criteria.min_tokens)
+        components = self._components(functions)
+
+        def decide(component: int) -> list[tuple[str, bool, int, list[Relative]]]:
+            candidates: list[_Candidate] = []
+            for number, spans in components.candidates(component):
+                whole = number < len(functions)
+                candidates += [_Candidate(spans, functions=True, judged=True)] if whole else self._run(spans)
+            return [
+                (copies.kind, copies.functions, loss, components.relative(component, [first, *copies.spans]))
+                for (_, loss, (first, *_)), copies in self._choose(candidates)
+            ]
+
+        # In the order of their candidates' ranks. Across components, the first place settles a tie.
+        ranked = []
+        for component, chosen in enumerate(
+            self.index.recall("groups", components.keys, partial(map, decide))
+        ):
+            for kind, whole, loss, relative in chosen:
+                first, *spans = components.absolute(component, relative)
+                ranked.append(((not whole, loss, first.start), Copies(kind, spans, whole)))
+        return [copies for _, copies in sorted(ranked, key=itemgetter(0))]
+
+    def _components(self, functions: list[list[int]]) -> Components:
+        """Of these sets of functions, and after them of all repeated runs."""
+        corpus, numbers = self.corpus, np.fromiter(chain(*functions), np.int64)
         counts = np.fromiter(map(len, functions), np.int64)
-        starts, ends, sizes = map(np.concatenate, zip((*whole, counts), *runs, strict=True))
-        homes = components(starts, ends, sizes)
-        edges, members, first_members = (
-            offsets(sizes),
-            homes.argsort(kind="stable"),
-            offsets(np.bincount(homes)),
-        )
-
-        # A component's key names each of its candidates, their places, and the order of those places.
+        whole = corpus.function_starts[numbers], corpus.function_ends[numbers], counts
+        runs = repeats(corpus, self.keys, self.hasher, self.criteria.min_tokens)
+        starts, ends, sizes = map(np.concatenate, zip(whole, *runs, strict=True))
         hashes = self.index.places(starts, ends)
-        hashes += (combined(hashes, sizes) + (np.arange(len(sizes)) < len(functions))).repeat(sizes)
-        order = np.lexsort((starts, homes.repeat(sizes)))
-        counts = np.bincount(homes.repeat(sizes))
-        keys = combined(hashes[order], counts)
-        in_order = starts[order].tolist()
-        places = [in_order[first:last] for first, last in pairwise(offsets(counts).tolist())]
+        hashes[: len(numbers)] += np.uint64(1)  # a run may have the same places
+        return Components(starts, ends, hashes, sizes)
 
-        def candidates(component: int) -> Iterator[_Candidate]:
-            for number in members[first_members[component] : first_members[component + 1]].tolist():
-                first, last = edges.item(number), edges.item(number + 1)
-                listed = starts[first:last].tolist()
-                if number < len(functions):
-                    yield _Candidate(list(map(Span, listed, ends[first:last].tolist())), True, judged=True)
-                else:
-                    yield from self._runs(listed, ends.item(first) - listed[0])
-
-        decided = self.index.recall(
-            "groups", keys, lambda new: [_encoded(self._choose(candidates(n)), places[n]) for n in new]
-        )
-        chosen = chain.from_iterable(map(_decoded, decided, places))
-        return [copies for _, copies in sorted(chosen, key=itemgetter(0))]
-
-    def _choose(self, candidates: Iterable[_Candidate]) -> Iterator[tuple[_Rank, Copies]]:
+    def _choose(self, candidates: list[_Candidate]) -> Iterator[tuple[_Rank, Copies]]:
         """Whole functions go before fragments, and within each, whatever saves the most."""
 
-        def rank(candidate: _Candidate) -> tuple[bool, int, list[Span]]:
+        def rank(candidate: _Candidate) -> _Rank:
             saved = self.corpus.tokens(candidate.spans[0]) * (len(candidate.spans) - 1)
             return not candidate.functions, -saved, candidate.spans
 
@@ -119,10 +114,7 @@ class _Search:
                     self.owners[start:end] = number
                 number += 1
                 if (kind := self._kind(spans)) in self.criteria.kinds:
-                    yield (
-                        (*rank(candidate)[:2], candidate.spans[0].start),
-                        Copies(kind, spans, candidate.functions),
-                    )
+                    yield rank(candidate), Copies(kind, spans, candidate.functions)
 
     def _functions(self) -> list[list[int]]:
         """The sets of functions that are copies of each other, by their numbers."""
@@ -134,8 +126,7 @@ class _Search:
         numbers = np.flatnonzero(large & unbroken & (run_starts(starts) | run_starts(ends)))
         shared, sizes = repeated(corpus.outlines[numbers])
         alike = numbers[shared]
-        listed = alike.tolist()
-        outlines = [listed[first:last] for first, last in pairwise(offsets(sizes).tolist())]
+        outlines = lists(alike, sizes)
         keys = combined(self.index.places(starts[alike], ends[alike]), sizes)
         divided = self.index.recall("outlines", keys, lambda new: [self._divided(outlines[n]) for n in new])
         families: dict[int, list[int]] = {}
@@ -185,9 +176,9 @@ class _Search:
         taken = {span for family in found for span in family}
         return found + [[span] for span in spans if span not in taken]
 
-    def _runs(self, starts: list[int], length: int) -> Iterator[_Candidate]:
-        starts = apart(starts, length)
-        for piece in self._pieces(Span(starts[0], starts[0] + length)) if starts[1:] else ():
+    def _run(self, places: list[Span]) -> Iterator[_Candidate]:
+        starts = apart(places)
+        for piece in self._pieces(places[0]) if starts[1:] else ():
             shift, size = piece.start - starts[0], piece.end - piece.start
             if self.corpus.tokens(piece) >= self.criteria.min_tokens and (
                 candidate := self._tidy([Span(start + shift, start + shift + size) for start in starts])
@@ -337,25 +328,6 @@ class _Search:
             if all(keys[start:end].tobytes() == first for start, end in spans[1:]):
                 return kind
         return "renamed" if all(self.corpus.same_outline(spans[0], span) for span in spans[1:]) else "near"
-
-
-def _encoded(chosen: Iterable[tuple[_Rank, Copies]], places: list[int]) -> list[_Encoded]:
-    """With each statement counted from one of the component's places, which other files' changes shift."""
-
-    def relative(start: int, end: int) -> tuple[int, int, int]:
-        place = bisect_right(places, start) - 1
-        return place, start - places[place], end - places[place]
-
-    return [
-        (kind, functions, saved, list(starmap(relative, [(first, first), *spans])))
-        for (_, saved, first), (kind, spans, functions) in chosen
-    ]
-
-
-def _decoded(groups: list[_Encoded], places: list[int]) -> Iterator[tuple[_Rank, Copies]]:
-    for kind, functions, saved, relative in groups:
-        first, *spans = [Span(places[place] + start, places[place] + end) for place, start, end in relative]
-        yield (not functions, saved, first.start), Copies(kind, spans, functions)
 
 
 def _outermost(spans: list[Span]) -> list[Span]:

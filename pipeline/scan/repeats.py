@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from brakeline.pipeline.scan.arrays import Hashes, Integers, RangeHasher, repeated
-from brakeline.pipeline.scan.corpus import Corpus
+from brakeline.pipeline.scan.corpus import Corpus, Span
 
 # Each round tells apart the places that go on alike for longer than the rest of their class. Real code
 # needs a few dozen; the bound keeps the time linear on code built to need one round for every copy.
@@ -55,10 +55,11 @@ def _common_lengths(
     return low
 
 
-def apart(starts: list[int], length: int) -> list[int]:
-    """Without the places of a run that overlap an earlier one."""
-    kept = starts[:1]
-    for start in starts[1:]:
-        if start >= kept[-1] + length:
+def apart(places: list[Span]) -> list[int]:
+    """The starts of a run's places, without those that overlap an earlier one."""
+    kept, reach = [], 0
+    for start, end in places:
+        if start >= reach:
             kept.append(start)
+            reach = end
     return kept

@@ -59,11 +59,12 @@ def small(repo: GitRepo, home: Path, rounds: int) -> None:
     for seed in range(rounds + 1):
         planted = _change(repo, seed)
         run, report = _review(repo, home)
+        scan = measure(corpora.brakeline("scan", repo.path, "--ref=change"), home)
         if seed == 0:
             print(f"20 files, cold cache: {run}")
             continue
         reviews.append(run)
-        scans.append(measure(corpora.brakeline("scan", repo.path, "--ref=change"), home))
+        scans.append(scan)
         repeated = {each["path"] for each in report["findings"] if each["rule"] == "repeated-code"}
         found += sum(str(file.relative_to(repo.path)) in repeated for file in planted)
         print(f"  round {seed}: {run}; {dict(Counter(each['rule'] for each in report['findings']))}")

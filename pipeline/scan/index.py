@@ -4,7 +4,6 @@ A decision is kept under a hash of the places that it is about, each named by it
 It may therefore depend on those files and on the options, and on nothing else.
 """
 
-import functools
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -14,11 +13,12 @@ import numpy as np
 import rapidfuzz
 from pydantic_core import from_json, to_json
 
-from brakeline.pipeline.scan import fingerprint, packing
+from brakeline.pipeline.scan import fingerprint, limits, packing
 from brakeline.pipeline.scan.arrays import Hashes, Integers, mix
 from brakeline.pipeline.scan.corpus import Corpus
 from brakeline.pipeline.scan.ledger import fingerprints
 from brakeline.pipeline.scan.plan import Plan
+from brakeline.pipeline.scan.settings import scan_settings
 
 Decision = TypeVar("Decision")
 
@@ -26,17 +26,26 @@ STALE = 0.02
 """An index is stored again once this share of it is out of date. Until then, that part is worked out anew."""
 
 
-@functools.cache
-def version() -> str:
-    """Changes with any of the scan's code, and with the library that aligns two copies."""
-    code = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
-    return hashlib.sha256(b"".join([rapidfuzz.__version__.encode(), *code])).hexdigest()[:12]
+def version_of(*files: Path) -> str:
+    """Call it on import: an upgrade replaces the files under a worker that still runs the old code."""
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+
+
+VERSION = f"{version_of(*sorted(Path(__file__).parent.glob('*.py')))}-{rapidfuzz.__version__}"
+"""Changes with any of the scan's code, and with the library that aligns two copies."""
 
 
 def entry_for(plan: Plan, *options: object) -> str:
     """The cache's key for an index of the plan's repositories."""
     repositories = [(each.repository.name, each.repository.location) for each in plan.sources]
-    return f"index-{version()}/{_digest((repositories, plan.options.tests == 'skip', options)).hex()}"
+    return f"index-{VERSION}/{_digest((repositories, plan.options.tests == 'skip', options)).hex()}"
+
+
+def store(entry: str, parts: Sequence[bytes]) -> None:
+    """Unless it is so large that it would push the fingerprints out of the cache, or be slow to write."""
+    packed = packing.join(parts)
+    if len(packed) <= min(limits.INDEX_BYTES, scan_settings().scan_cache_mb * limits.MIB // 4):
+        fingerprints.put({entry: packed})
 
 
 class Index:
@@ -69,7 +78,7 @@ class Index:
         for number, decision in zip(new, decide(new), strict=True):
             decisions[number] = decision
         if len(keys) - len(new) < (1 - STALE) * max(len(keys), len(known) - 1):
-            fingerprints.put({entry: packing.join([keys.astype("<u8").tobytes(), to_json(decisions)])})
+            store(entry, [keys.astype("<u8").tobytes(), to_json(decisions)])
         else:
             fingerprints.touch([entry])
         return decisions

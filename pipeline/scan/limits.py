@@ -12,6 +12,9 @@ REPOSITORIES = 500
 FILES = 100_000
 SOURCE_BYTES = 1024 * MIB
 
+# Past this, an index is not kept, and the next scan or review works it out again.
+INDEX_BYTES = 128 * MIB
+
 # Past one of these, the report says how much it left out. Totals and gates still count everything.
 LISTED_GROUPS = 5_000
 LISTED_MEMBERS = 30_000

@@ -106,13 +106,16 @@ class _Search:
             saved = self.corpus.tokens(candidate.spans[0]) * (len(candidate.spans) - 1)
             return not candidate.functions, -saved, candidate.spans
 
-        number = 0
+        chosen: set[frozenset[Span]] = set()
         for candidate in sorted(candidates, key=rank):
             for spans in self._unreported(candidate):
+                # A later group may have taken over some of an earlier one's code, which makes that look new.
+                if (places := frozenset(spans)) in chosen:
+                    continue
                 # An unwanted kind still claims its code, or its parts would come back as a wanted one.
                 for start, end in spans:
-                    self.owners[start:end] = number
-                number += 1
+                    self.owners[start:end] = len(chosen)
+                chosen.add(places)
                 if (kind := self._kind(spans)) in self.criteria.kinds:
                     yield rank(candidate), Copies(kind, spans, candidate.functions)
 

@@ -100,6 +100,17 @@ def test_changing_one_copy_points_at_the_other(git_repo, old, new, line):
     assert "`b.py:2-12`" in finding.body
 
 
+def test_changing_the_short_last_line_of_a_copied_fragment_points_at_the_other(git_repo):
+    fragment = (
+        "rows = load(path, 'r')\nif not rows:\n    warn(path)\n"
+        "total = sum(row.price * row.count - row.cut[0] for row in rows if row.kind in ('a', 'b') and row.ok)"
+        " + fee(rows[-1], 2) / max(len(rows), 1)\nn = 1\nsave(total, n)\n"
+    )
+    a, b = f"import os\n{fragment}del rows\n", f"assert ready\n{fragment}raise Done\n"
+    edited = a.replace("save(total, n)", "save(total, n + 1)")
+    assert found(git_repo, {"a.py": a, "b.py": b}, {"a.py": edited}) == [("a.py", 7, ONE_COPY)]
+
+
 def test_a_new_function_or_signature_within_a_longer_copy_is_not_a_finding(git_repo):
     small = "def size(self):\n    return len(self.items) + self.extra\n\n"
     after = (

@@ -5,12 +5,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from brakeline.pipeline.review import duplication, index, neighbours
-from brakeline.pipeline.scan import cache
+from brakeline.pipeline.scan import cache, limits
 from brakeline.pipeline.scan.api.scans import clear_cache
 from brakeline.pipeline.scan.matching import Criteria
 from tests.pipeline.review.driving import branch, change_of
 from tests.pipeline.scan import random_edits
-from tests.pipeline.scan.samples import FETCH, TOTALS, corpus, plan_for
+from tests.pipeline.scan.samples import BY_LANGUAGE, FETCH, TOTALS, corpus, plan_for
 
 NEAR = TOTALS.replace("    ranked =", "    check(result)\n    ranked =").replace(
     "    fee", "    seen(order); fee"
@@ -62,3 +62,16 @@ def test_a_change_that_is_too_large_to_look_up_is_compared_with_everything(
     assert near(tmp_path, "m.py") == {"m.py", "a.py"}
     monkeypatch.setattr(neighbours, limit, 0)
     assert near(tmp_path, "m.py") == {"m.py", "a.py", "b.py"}
+
+
+def test_a_file_that_ran_out_of_time_is_found_once_it_has_been_parsed(site, tmp_path, monkeypatch):
+    code = "".join(BY_LANGUAGE[".js"])
+    (tmp_path / "a.js").write_text(f"let slow = 1\n{code}")
+    (tmp_path / "m.js").write_text(code)
+    with monkeypatch.context() as patch:
+        patch.setattr(limits, "PARSE_SECONDS", 0)
+        cache.load(plan_for(tmp_path, exclude=["m.js"]))
+    assert near(tmp_path, "m.js") == {"m.js"}
+    plan = plan_for(tmp_path)
+    cache.make(plan, plan.files, baseline=False)
+    assert near(tmp_path, "m.js") == {"m.js", "a.js"}

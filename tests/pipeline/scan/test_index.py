@@ -10,7 +10,7 @@ from brakeline.pipeline.scan.api.scans import cache_status, clear_cache
 from brakeline.pipeline.scan.findings import findings
 from brakeline.testing.repos import GitRepo
 from tests.pipeline.scan import random_edits
-from tests.pipeline.scan.samples import FETCH, TOTALS, find, plan_for, scan
+from tests.pipeline.scan.samples import FETCH, TOTALS, find, places, plan_for, scan
 
 OPTIONS = [
     {"min_tokens": 15, "min_lines": 1},
@@ -128,7 +128,7 @@ def test_what_one_scan_adds_to_a_group_does_not_reach_the_next(repo, monkeypatch
 def test_a_refresh_and_another_version_describe_everything(repo, described, monkeypatch):
     scan(repo.path)
     findings(plan_for(repo.path), refresh=True)
-    monkeypatch.setattr(index, "version", lambda: "next")
+    monkeypatch.setattr(index, "VERSION", "next")
     scan(repo.path)
     assert sorted(described) == 3 * ["b.py"] + 3 * ["d.py"]
 
@@ -148,3 +148,24 @@ def test_a_description_does_not_depend_on_the_next_file():
     copies = {"a.py": f"{code}first\n", "c.py": f"{code}last\n"}
     [group] = find(copies)
     assert find(copies | {"b.py": "(1)\n"}) == [group]
+
+
+def test_places_that_two_candidates_name_are_one_group(ledger, git_repos):
+    def function(k):
+        lines = (f"    {k}v{n} = {k}g{n}({k}a{n}, {k}b{n}, '{k}{n}')\n" for n in range(6))
+        return f"def f{k}({k}a):\n{''.join(lines)}"
+
+    tail = "def h(x):\n    while x.n > 1 and not x.z:\n        del x.y[2:]\n        yield -x\n"
+    tail += "    raise E from None\n"
+    code = function("p"), function("p") + tail, function("q") + tail, function("r"), function("s")
+    repo = git_repos("repo", {f"{name}.py": text for name, text in zip("abcde", code, strict=True)})
+    cold = scan(repo.path)
+    found = [tuple(places(group)) for group in cold["groups"]]
+    assert len(set(found)) == len(found) > 1
+    assert scan(repo.path) == cold
+
+
+def test_an_index_that_is_too_large_is_not_kept(repo, described, monkeypatch):
+    monkeypatch.setattr(limits, "INDEX_BYTES", 10)
+    assert scan(repo.path) == scan(repo.path)
+    assert sorted(described) == 2 * ["b.py"] + 2 * ["d.py"]

@@ -23,6 +23,9 @@ class _Connection(kombu.Connection):
         # kombu backs off to 30 s, which would leave a worker idle long after the broker is back.
         return super().ensure_connection(*args, **{"interval_max": 2, **options})
 
+    def maybe_switch_next(self) -> None:
+        """Each try asks all the sentinels. Moving to the next URL would bring back the stock transport."""
+
 
 class _Logging(Logging):
     def setup(self, loglevel: int | None = None, logfile: str | None = None, *_: Any, **__: Any) -> bool:

@@ -1,6 +1,8 @@
 """Decide which groups of copies are findings: those that a change brings, and those that it splits."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from brakeline.pipeline.review import edits
@@ -33,14 +35,50 @@ class _Place(NamedTuple):
         return f"{self.path}, cell {self.cell}" if self.cell else f"{self.path}:{self.first}-{self.last}"
 
 
+class _Likeness:
+    """A group has the kind of its least similar copy. A finding goes by the copy most like its own code."""
+
+    def __init__(self, corpus: Corpus, kind: str, others: Mapping[Span, _Place]) -> None:
+        self._kind, self._others = kind, others
+        self._keys = {"exact": corpus.texts, "renamed": corpus.shapes}
+        self._alike: dict[tuple[str, bytes], dict[Span, _Place]] = defaultdict(dict)
+        for other, place in others.items():
+            for key in self._keys_of(other):
+                self._alike[key][other] = place
+
+    def _keys_of(self, span: Span) -> list[tuple[str, bytes]]:
+        return [(kind, keys[slice(*span)].tobytes()) for kind, keys in self._keys.items()]
+
+    def of(self, span: Span) -> tuple[str, Span, str]:
+        """The kind, the closest copy, and the words for all of them."""
+        key = next((key for key in self._keys_of(span) if key in self._alike), None)
+        kind, closest = (key[0], self._alike[key]) if key else (self._kind, self._others)
+        words = f"{_HOW[kind]} {_listed(closest.values(), len(closest))}"
+        if more := len(self._others) - len(closest):
+            rest = (place for each, place in self._others.items() if each not in closest)
+            words += f", and similar to {_listed(rest, more)}"
+        return kind, next(iter(closest)), words
+
+
 class Judge:
     def __init__(self, change: Change, repos: Sequence[str], head: Corpus, base: Corpus) -> None:
         self._change, self._repos, self._head, self._base = change, repos, head, base
         self._by_old_path = {diff.old_path: diff for diff in change.files if diff.status != "added"}
         self._numbers = {shown(file.path): number for number, file in enumerate(head.files) if not file.repo}
 
-    def introduced(self, copies: Copies, new: Collection[Span]) -> Iterator[Finding]:
-        """One finding for each place in the group that the change wrote, rather than moved."""
+    def introduced(self, groups: Sequence[Copies], new: Collection[Span]) -> list[Finding]:
+        """One for each place that the change wrote, unless one as severe is about the code around it."""
+        found = [each for copies in groups for each in self._written(copies, new)]
+        kept, reach = set(), {"low": 0, "medium": 0}
+        for number in sorted(range(len(found)), key=lambda at: (found[at][0].start, -found[at][0].end)):
+            span, finding = found[number]
+            if span.end > max(reach["medium"], reach[finding.severity]):
+                reach[finding.severity] = span.end
+                kept.add(number)
+        return [found[number][1] for number in sorted(kept)]
+
+    def _written(self, copies: Copies, new: Collection[Span]) -> Iterator[tuple[Span, Finding]]:
+        """The places in the group that the change wrote, rather than moved."""
         head = self._head
         count = min(sum(span in new for span in copies.spans), len(copies.spans) - 1)
         if not count:
@@ -50,8 +88,7 @@ class Judge:
         ranked = sorted(
             copies.spans, key=lambda span: (span in new and added[span] >= _LEAST_ADDED, added[span], span)
         )
-        others = ranked[:-count]
-        named = _listed([self._place(head, span) for span in others[:_NAMED]], len(others))
+        likeness = _Likeness(head, copies.kind, {span: self._place(head, span) for span in ranked[:-count]})
         for span in ranked[-count:]:
             if added[span] < _LEAST_ADDED:
                 continue
@@ -59,12 +96,12 @@ class Judge:
             diff = self._change.reviewed[here.path]
             line = min(diff.added.intersection(range(here.first, here.last + 1)))
             lines = f"{here.last - here.first + 1} lines" if here.cell else f"Lines {here.first}-{here.last}"
-            body = f"{lines} are {_HOW[copies.kind]} {named}."
-            body += f"{self._differences(span, others[0])} Consider sharing one implementation."
-            title = f"This repeats `{self._place(head, others[0])}`"
-            severity, test = self._rating(head, copies)
+            kind, origin, how = likeness.of(span)
+            body = f"{lines} are {how}.{self._differences(span, origin)} Consider sharing one implementation."
+            title = f"This repeats `{self._place(head, origin)}`"
+            severity, test = self._rating(head, copies, kind)
             said = (title, body, diff.shown[line])
-            yield Finding(here.path, line, severity, "duplication", "repeated-code", *said, test=test)
+            yield span, Finding(here.path, line, severity, "duplication", "repeated-code", *said, test=test)
 
     def left_behind(self, copies: Copies) -> Iterator[Finding]:
         """One finding for each copy that was edited where another, left alone, has the same code."""
@@ -73,31 +110,32 @@ class Judge:
         for span, edit in fates.items():
             if not isinstance(edit, edits.Edit):
                 continue
-            others = [
-                place
+            others = {
+                other: place
                 for other, place in fates.items()
                 if isinstance(place, _Place)
                 and not edit.shapes.isdisjoint(base.shapes[slice(*other)].tolist())
-            ]
+            }
             if not others:
                 continue
             many = len(others) > 1
+            kind, _, how = _Likeness(base, copies.kind, others).of(span)
             title = f"You changed one copy of this; the {'others are' if many else 'other is'} unchanged"
             body = (
-                f"Before this change, this code was {_HOW[copies.kind]} {_listed(others, len(others))}. "
+                f"Before this change, this code was {how}. "
                 f"If the edit is a fix, {'they' if many else 'that'} may need it too."
             )
             name = base.function_name(span)
-            severity, test = self._rating(base, copies)
+            severity, test = self._rating(base, copies, kind)
             said = (title, body, edit.diff.shown.get(edit.line, name or ""))
             yield Finding(
                 edit.diff.path, edit.line, severity, "duplication", "one-copy-changed", *said, test=test
             )
 
-    def _rating(self, corpus: Corpus, copies: Copies) -> tuple[Severity, bool]:
+    def _rating(self, corpus: Corpus, copies: Copies, kind: str) -> tuple[Severity, bool]:
         """The severity, and whether the group is set apart as test code."""
         test = self._change.config.tests == "apart" and corpus.is_test(*copies.spans)
-        return "low" if test or copies.kind == "near" else "medium", test
+        return "low" if test or kind == "near" else "medium", test
 
     def _place(self, corpus: Corpus, span: Span) -> _Place:
         file = corpus.file(span)
@@ -135,8 +173,8 @@ class Judge:
         return self._place(head, fate) if isinstance(fate, Span) else fate
 
 
-def _listed(places: Sequence[_Place], count: int) -> str:
-    named = ", ".join(f"`{place}`" for place in places[:_NAMED])
+def _listed(places: Iterable[_Place], count: int) -> str:
+    named = ", ".join(f"`{place}`" for place in islice(places, _NAMED))
     return named + f" and {count - _NAMED:,} more" * (count > _NAMED)
 
 

@@ -97,7 +97,7 @@ def examine(change: Change, plan: Plan) -> Outcome:
     judge = Judge(notebooks.change, [source.repository.name for source in plan.sources], head, base)
     found = find_copies(head, criteria)
     new = new_places(head, found, base, criteria)
-    findings = [finding for copies in found for finding in judge.introduced(copies, new)]
+    findings = judge.introduced(found, new)
     findings += [finding for copies in find_copies(base, criteria) for finding in judge.left_behind(copies)]
     findings = list(map(notebooks.placed, findings))
 

@@ -49,6 +49,26 @@ def test_a_copy_says_how_it_differs(git_repo):
     assert "`>=` here for `>`" in finding.body
 
 
+EDITED = TOTALS.replace("    ranked =", "    check(result)\n    ranked =")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [({}, {"c.py": EDITED}), ({"c.py": EDITED}, {"c.py": EDITED.replace("> 100", "> 200")})],
+    ids=["pasted", "edited"],
+)
+def test_a_finding_is_rated_by_the_closest_copy(git_repo, before, after):
+    [finding] = outcome(branch(git_repo, {"a.py": TOTALS, "b.py": EDITED} | before, after)).findings
+    assert finding.severity == "medium"
+    assert "an exact copy of `b.py:1-10`, and similar to `a.py:1-9`." in finding.body
+
+
+def test_a_pasted_file_is_one_finding_though_a_part_of_it_has_other_copies(git_repo):
+    module = f"{FETCH}\n{TOTALS}\n{BY_LANGUAGE['.py'][1]}"
+    before = {"a.py": EDITED, "b.py": module}
+    assert found(git_repo, before, {"c.py": module}) == [("c.py", 1, "This repeats `b.py:1-31`")]
+
+
 def test_a_copy_beside_its_origin_is_one_finding_on_added_lines(git_repo):
     [(path, line, _)] = found(git_repo, {"a.py": TOTALS}, {"a.py": TOTALS + "\n" + TOTALS})
     assert line in change_of(git_repo).reviewed[path].added

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import signal
 import sys
 from functools import cache
 from types import SimpleNamespace
@@ -26,6 +27,11 @@ _SLOW_FIXTURES = {
     "any_module_site",
 }
 _SLOW_CALLS = re.compile(r"\.(cli|json|call|spawn|start|start_worker|run|sweep|wait)\(|\b(until|serving)\(")
+
+
+def pytest_configure():
+    """A shell starts a background job with SIGINT ignored, and the tests' processes would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -27,7 +27,7 @@ PIPELINES = """
 import brakeline
 from django.apps import apps
 
-@brakeline.Pipeline("bills").phase
+@brakeline.Pipeline("statements").phase
 def look(ctx, data):
     return apps.ready
 """
@@ -41,7 +41,7 @@ with override_settings(BRAKELINE_LEASE_SECONDS=7, BRAKELINE_MACHINE="from settin
     assert (settings().lease_seconds, settings().machine) == (7, "from the environment")
 assert settings().lease_seconds == 9, "from .env"
 output = io.StringIO()
-call_command("brakeline", "submit", "bills", "--wait", stdout=output)
+call_command("brakeline", "submit", "statements", "--wait", stdout=output)
 assert json.loads(output.getvalue()) is True
 try:
     call_command("brakeline", "jobs", "show", "nothing")
@@ -164,9 +164,9 @@ def add_settings(project, text):
 def test_manage_py_runs_each_command_with_the_projects_settings_and_pipelines(site, project, python):
     manage = [python, project / "manage.py"]
     site.spawn([*manage, "brakeline", "up", "--no-flower"], "is ready, with 1 slots", start_api="false")
-    assert brakeline.submit("bills").wait(PATIENCE).result is True
+    assert brakeline.submit("statements").wait(PATIENCE).result is True
     listed = site.call([*manage, "brakeline", "jobs", "list", "--json", "--settings=conf.settings"]).stdout
-    assert "bills" in [each["pipeline"] for each in json.loads(listed)]
+    assert "statements" in [each["pipeline"] for each in json.loads(listed)]
     (site.folder / ".env").write_text("BRAKELINE_LEASE_SECONDS=9")
     shell = site.call([*manage, "shell", "-v0", "-c", IN_A_SHELL], machine="from the environment")
     assert (shell.stdout, "there is no job" in shell.stderr) == ("code 2\n", True)
@@ -174,9 +174,9 @@ def test_manage_py_runs_each_command_with_the_projects_settings_and_pipelines(si
 
 def test_the_plain_command_reads_them_too_and_names_what_is_wrong(site, project):
     options = {"cwd": project, "env": {"DJANGO_SETTINGS_MODULE": "conf.settings"}}
-    assert brakeline.get(site.cli("submit", "bills", **options).stdout.strip()).pipeline == "bills"
+    assert brakeline.get(site.cli("submit", "statements", **options).stdout.strip()).pipeline == "statements"
     (project / "billing/pipelines.py").write_text("import a_missing_module")
-    assert "a_missing_module" in site.cli("submit", "bills", code=2, **options).stderr
+    assert "a_missing_module" in site.cli("submit", "statements", code=2, **options).stderr
     add_settings(project, "BRAKELINE_MACHINE = {}")
     assert "BRAKELINE_MACHINE in Django's settings is a dict" in site.cli("status", code=2, **options).stderr
 

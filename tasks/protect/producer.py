@@ -140,7 +140,7 @@ class Producer:
                 "the broker is unreachable, so %s waits in the ledger: %s", stamp.job_id, redact(str(error))
             )
             return False, None
-        if self._unsent:
+        if self._unsent and time.monotonic() >= self._ledger_at:
             self._send_unsent(producer)
         return True, published
 

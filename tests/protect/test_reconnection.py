@@ -140,6 +140,19 @@ def test_with_no_protected_worker_a_producer_sends_all_that_it_kept(with_own_bro
     assert client.llen(shop.queue) == 6
 
 
+def test_kept_tasks_do_not_make_each_send_wait_for_a_ledger_that_is_down(with_own_broker, caplog):
+    shop, server, client = with_own_broker(task_publish_retry=False)
+    link = Link(shop.site, shop.site.settings["database_url"])
+    shop.site.configure(database_url=link.url, database_timeout_seconds=1)
+    server.teardown()
+    shop.app.tasks["add"].delay(1)
+    server.start().ready()
+    link.cut()
+    for _ in range(3):
+        shop.app.tasks["add"].delay(1)
+    assert (client.llen(shop.queue), "still wait in the ledger" in caplog.text) == (3, False)
+
+
 def test_an_error_that_the_caller_is_handling_says_nothing_of_the_broker(with_own_broker):
     shop, server, _ = with_own_broker(task_publish_retry=False)
     broker = shop.producer({}, broker_transport_options={"socket_timeout": 0.3})

@@ -23,9 +23,12 @@ Priority = Annotated[int | None, typer.Option(help="Higher is scanned first at n
 Frequency = Annotated[
     str | None, typer.Option(help="How often it is scanned: daily, weekly, monthly or (at first) on-demand.")
 ]
-Groups = Annotated[list[str] | None, typer.Option("--group", help="A group for `scan --group`. Repeatable.")]
+Groups = Annotated[
+    list[str] | None, typer.Option("--group", metavar="NAME", help="A group for `scan --group`. Repeatable.")
+]
 Excludes = Annotated[
-    list[str] | None, typer.Option("--exclude", help="Paths not to scan, as in .gitignore. Repeatable.")
+    list[str] | None,
+    typer.Option("--exclude", metavar="PATTERN", help="Paths not to scan, as in .gitignore. Repeatable."),
 ]
 Enabled = Annotated[
     bool | None,

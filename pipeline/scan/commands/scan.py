@@ -36,7 +36,7 @@ def scan(
     repos: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="REPO...", help="Folders, git URLs or registered names. By default, this folder."
+            metavar="REPO", help="Folders, git URLs or registered names. By default, this folder."
         ),
     ] = None,
     group: Annotated[str | None, Option(help="Scan the registered repositories of this group.")] = None,
@@ -51,14 +51,18 @@ def scan(
     kinds: Annotated[str | None, Option(help="Any of exact,renamed,near. All by default.")] = None,
     similarity: Annotated[float | None, Option(help="The least for a near copy. 0.75 by default.")] = None,
     exclude: Annotated[
-        list[str] | None, Option(help="Paths to leave out, as in .gitignore. Repeatable.")
+        list[str] | None, Option(metavar="PATTERN", help="Paths to leave out, as in .gitignore. Repeatable.")
     ] = None,
     tests: Annotated[
         Tests | None, Option(help="Report test code after the rest (the default), with it, or not at all.")
     ] = None,
     test_patterns: Annotated[
         list[str] | None,
-        Option("--test-pattern", help="Paths that are test code, or with ! are not. Repeatable."),
+        Option(
+            "--test-pattern",
+            metavar="PATTERN",
+            help="Paths that are test code, or with ! are not. Repeatable.",
+        ),
     ] = None,
     across: Annotated[bool | None, Option(help="Keep only copies between repositories.")] = None,
     fail_over: Annotated[

@@ -87,7 +87,7 @@ def found(name, before, after, other=None):
     base, head = (corpus({name: text, f"other_{name}": other or before}) for text in (before, after))
     judge, groups = Judge(change, ["repo"], head, base), find_copies(head, Criteria())
     new = new_places(head, groups, base, Criteria())
-    findings = [each for copies in groups for each in judge.introduced(copies, new)]
+    findings = judge.introduced(groups, new)
     findings += [each for copies in find_copies(base, Criteria()) for each in judge.left_behind(copies)]
     return [(each.rule, each.line) for each in findings]
 

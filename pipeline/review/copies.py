@@ -15,6 +15,7 @@ from brakeline.pipeline.scan.inventory import shown
 from brakeline.pipeline.scan.matching import Copies
 
 _NAMED = 3  # other copies, or differences, in one finding
+_COMPARED = 20  # other copies, in search of the closest
 _TELLING = ("negation", "operator", "call", "constant")
 # Code that became a copy through a small edit is not something that the change wrote.
 _LEAST_ADDED = 0.3
@@ -38,26 +39,40 @@ class _Place(NamedTuple):
 class _Likeness:
     """A group has the kind of its least similar copy. A finding goes by the copy most like its own code."""
 
-    def __init__(self, corpus: Corpus, kind: str, others: Mapping[Span, _Place]) -> None:
-        self._kind, self._others = kind, others
-        self._keys = {"exact": corpus.texts, "renamed": corpus.shapes}
+    def __init__(self, corpus: Corpus, others: Mapping[Span, _Place]) -> None:
+        self._corpus = corpus
+        self._others: dict[Span, _Place] = {}
         self._alike: dict[tuple[str, bytes], dict[Span, _Place]] = defaultdict(dict)
         for other, place in others.items():
-            for key in self._keys_of(other):
-                self._alike[key][other] = place
+            self.add(other, place)
 
-    def _keys_of(self, span: Span) -> list[tuple[str, bytes]]:
-        return [(kind, keys[slice(*span)].tobytes()) for kind, keys in self._keys.items()]
+    def add(self, other: Span, place: _Place) -> None:
+        self._others[other] = place
+        for key in self._keys(other):
+            self._alike[key][other] = place
 
     def of(self, span: Span) -> tuple[str, Span, str]:
         """The kind, the closest copy, and the words for all of them."""
-        key = next((key for key in self._keys_of(span) if key in self._alike), None)
-        kind, closest = (key[0], self._alike[key]) if key else (self._kind, self._others)
+        kind, closest = self._closest(span)
         words = f"{_HOW[kind]} {_listed(closest.values(), len(closest))}"
         if more := len(self._others) - len(closest):
             rest = (place for each, place in self._others.items() if each not in closest)
             words += f", and similar to {_listed(rest, more)}"
         return kind, next(iter(closest)), words
+
+    def _keys(self, span: Span) -> list[tuple[str, bytes]]:
+        kinds = ("exact", self._corpus.texts), ("renamed", self._corpus.shapes)
+        return [(kind, keys[slice(*span)].tobytes()) for kind, keys in kinds]
+
+    def _closest(self, span: Span) -> tuple[str, Mapping[Span, _Place]]:
+        for key in self._keys(span):
+            if key in self._alike:
+                return key[0], self._alike[key]
+        corpus, some = self._corpus, dict(islice(self._others.items(), _COMPARED))
+        if outlined := {other: place for other, place in some.items() if corpus.same_outline(span, other)}:
+            return "renamed", outlined
+        nearest = max(some, key=lambda other: compare(corpus, other, span).similarity)
+        return "near", {nearest: some[nearest]} | self._others
 
 
 class Judge:
@@ -88,7 +103,7 @@ class Judge:
         ranked = sorted(
             copies.spans, key=lambda span: (span in new and added[span] >= _LEAST_ADDED, added[span], span)
         )
-        likeness = _Likeness(head, copies.kind, {span: self._place(head, span) for span in ranked[:-count]})
+        likeness = _Likeness(head, {span: self._place(head, span) for span in ranked[:-count]})
         for span in ranked[-count:]:
             if added[span] < _LEAST_ADDED:
                 continue
@@ -97,9 +112,10 @@ class Judge:
             line = min(diff.added.intersection(range(here.first, here.last + 1)))
             lines = f"{here.last - here.first + 1} lines" if here.cell else f"Lines {here.first}-{here.last}"
             kind, origin, how = likeness.of(span)
+            likeness.add(span, here)  # the next new place may be closest to this one
             body = f"{lines} are {how}.{self._differences(span, origin)} Consider sharing one implementation."
             title = f"This repeats `{self._place(head, origin)}`"
-            severity, test = self._rating(head, copies, kind)
+            severity, test = self._rating(head, copies, kind, span, origin)
             said = (title, body, diff.shown[line])
             yield span, Finding(here.path, line, severity, "duplication", "repeated-code", *said, test=test)
 
@@ -119,22 +135,25 @@ class Judge:
             if not others:
                 continue
             many = len(others) > 1
-            kind, _, how = _Likeness(base, copies.kind, others).of(span)
+            kind, origin, how = _Likeness(base, others).of(span)
             title = f"You changed one copy of this; the {'others are' if many else 'other is'} unchanged"
             body = (
                 f"Before this change, this code was {how}. "
                 f"If the edit is a fix, {'they' if many else 'that'} may need it too."
             )
             name = base.function_name(span)
-            severity, test = self._rating(base, copies, kind)
+            severity, test = self._rating(base, copies, kind, span, origin)
             said = (title, body, edit.diff.shown.get(edit.line, name or ""))
             yield Finding(
                 edit.diff.path, edit.line, severity, "duplication", "one-copy-changed", *said, test=test
             )
 
-    def _rating(self, corpus: Corpus, copies: Copies, kind: str) -> tuple[Severity, bool]:
-        """The severity, and whether the group is set apart as test code."""
-        test = self._change.config.tests == "apart" and corpus.is_test(*copies.spans)
+    def _rating(self, corpus: Corpus, copies: Copies, kind: str, *pair: Span) -> tuple[Severity, bool]:
+        """The severity, and whether the group is set apart as test code. `kind` is the pair's."""
+        apart = self._change.config.tests == "apart"
+        test = apart and corpus.is_test(*copies.spans)
+        if apart and corpus.is_test(*pair):  # so it is the link to other code that counts
+            kind = copies.kind
         return "low" if test or kind == "near" else "medium", test
 
     def _place(self, corpus: Corpus, span: Span) -> _Place:

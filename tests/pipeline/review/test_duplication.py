@@ -63,6 +63,22 @@ def test_a_finding_is_rated_by_the_closest_copy(git_repo, before, after):
     assert "an exact copy of `b.py:1-10`, and similar to `a.py:1-9`." in finding.body
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "rated"),
+    [
+        ({}, {"b.py": EDITED, "c.py": EDITED}, ("medium", "b.py")),
+        ({"b.py": EDITED}, {"c.py": EDITED.replace(".amount", ".value")}, ("medium", "b.py")),
+        ({"b.py": EDITED}, {"c.py": EDITED.replace("> 100", ">= 100")}, ("low", "b.py")),
+        ({"tests/b.py": EDITED}, {"tests/c.py": EDITED}, ("low", "tests/b.py")),
+    ],
+    ids=["both new", "other attributes", "near", "a test's copy of a test"],
+)
+def test_a_looser_copy_elsewhere_changes_neither_the_origin_nor_the_rating(git_repo, before, after, rated):
+    findings = outcome(branch(git_repo, {"a.py": TOTALS} | before, after)).findings
+    [finding] = [each for each in findings if each.path.endswith("c.py")]
+    assert (finding.severity, finding.title) == (rated[0], f"This repeats `{rated[1]}:1-10`")
+
+
 def test_a_pasted_file_is_one_finding_though_a_part_of_it_has_other_copies(git_repo):
     module = f"{FETCH}\n{TOTALS}\n{BY_LANGUAGE['.py'][1]}"
     before = {"a.py": EDITED, "b.py": module}

@@ -19,8 +19,6 @@ from brakeline.pipeline.scan.plan import Plan
 
 _VERSION = version_of(Path(__file__))
 _FILES_AT_ONCE = 1000
-_PASSING = ("not parsed within", "changed during")
-"""Reasons for skipping a file that may not hold the next time."""
 _RUN = np.dtype([("file", "<u4"), ("hash", "<u4")])
 _FUNCTION = np.dtype(
     [("file", "<u4"), ("start", "<u4"), ("size", "<u4"), ("outline", "<u4"), ("sketch", "<u4", SKETCH)]
@@ -74,7 +72,7 @@ def load(plan: Plan, files: Mapping[str, File], min_tokens: int) -> list[Index]:
         corpus, skipped = cache.load(Plan(plan.sources, files=list(some)))
         index = index_of(corpus, min_tokens)
         # A file that its content keeps out has nothing to index, and need not be opened again.
-        unsure = {(repo, path) for repo, path, why in skipped if why.startswith(_PASSING)}
+        unsure = {(repo, path) for repo, path, why in skipped if why.startswith(cache.TRANSIENT)}
         known = {cache.key(file) for file in some if (file.repo, file.path) not in unsure}
         parts.append(index._replace(keys=[*index.keys, *known.difference(index.keys)]))
     if len(missing) > STALE * len(files):

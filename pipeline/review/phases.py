@@ -107,11 +107,11 @@ def finalize(ctx: Context, data: list[Json | None]) -> Json:
 
 
 def _copies(change: "Change", plan: "Plan") -> Json:
-    from brakeline.pipeline.review import duplication, limits
+    from brakeline.pipeline.review import duplication
     from brakeline.pipeline.scan.ledger import fingerprints
 
     outcome = duplication.examine(change, plan)
-    fingerprints.trim(scan_settings().scan_cache_mb * limits.MIB)
+    fingerprints.trim(scan_settings().scan_cache_bytes)
     return outcome.to_json()
 
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from brakeline.pipeline.scan import fingerprint
+from brakeline.pipeline.scan import fingerprint, syntax
 from brakeline.pipeline.scan.corpus import Corpus
 from brakeline.pipeline.scan.inventory import File
 from brakeline.pipeline.scan.languages import BY_NAME
@@ -15,7 +15,10 @@ from brakeline.pipeline.scan.plan import Plan
 _LARGEST_BATCH, _SMALLEST_BATCH = 1_500_000, 400_000
 _BATCH_FILES = 1000
 _HANDFUL_BYTES = 400_000
-_CHANGED = fingerprint.skipped("changed during the scan")
+_CHANGED_MEANWHILE = "changed during the scan"
+_CHANGED = fingerprint.skipped(_CHANGED_MEANWHILE)
+TRANSIENT = (syntax.TIMED_OUT, _CHANGED_MEANWHILE)
+"""How the reasons begin for skipping a file that may be readable the next time."""
 
 
 def key(file: File) -> str:

@@ -44,7 +44,7 @@ def entry_for(plan: Plan, *options: object) -> str:
 def store(entry: str, parts: Sequence[bytes]) -> None:
     """Unless it is so large that it would push the fingerprints out of the cache, or be slow to write."""
     packed = packing.join(parts)
-    if len(packed) <= min(limits.INDEX_BYTES, scan_settings().scan_cache_mb * limits.MIB // 4):
+    if len(packed) <= min(limits.INDEX_BYTES, scan_settings().scan_cache_bytes // 4):
         fingerprints.put({entry: packed})
 
 

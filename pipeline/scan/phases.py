@@ -11,7 +11,6 @@ from brakeline import Context, FanOut, Pipeline
 from brakeline.pipeline.repos.ledger import repositories
 from brakeline.pipeline.scan import packing
 from brakeline.pipeline.scan.ledger import fingerprints
-from brakeline.pipeline.scan.limits import MIB
 from brakeline.pipeline.scan.options import ScanPayload
 from brakeline.pipeline.scan.settings import scan_settings
 
@@ -94,5 +93,5 @@ def report(ctx: Context, data: Json) -> Json:
     new_copies.note(ctx.job_id, ctx.payload, found, registered)
     if ctx.payload["ref"] is None:
         repositories.mark_scanned(registered)
-    fingerprints.trim(scan_settings().scan_cache_mb * MIB)
+    fingerprints.trim(scan_settings().scan_cache_bytes)
     return {"schema": 1, "job_id": ctx.job_id, **found}

@@ -22,6 +22,7 @@ from brakeline.pipeline.scan.naming import NAMED_BY, name_of
 # What the walk does with a kind of node. The first four also say what kind of token it made.
 FIXED, NAME, LITERAL, END, OTHER, BLOCK, FUNCTION, KEYED, NAMING, SKIP = range(10)
 _ERROR_KIND = 0xFFFF
+TIMED_OUT = "not parsed within"
 _CHUNK = 1 << 16
 # The grammar loses its way at a signature that starts a line with `<`. A type holds no code, so it can go.
 _WHOLE_TYPE = re.compile(rb"(?m)^([ \t]*)(?:export )?(?:interface|type) \w.*\n(?:\1[ \t>].*\n|\n)*\1\}")
@@ -247,5 +248,5 @@ def _parse(source: bytes, language: tree_sitter.Language) -> tree_sitter.Tree:
     parser = tree_sitter.Parser(language)
     tree = parser.parse(source) if len(source) <= _CHUNK else parser.parse(read)
     if time.process_time() >= deadline:
-        raise Unreadable(f"not parsed within {limits.PARSE_SECONDS} s")
+        raise Unreadable(f"{TIMED_OUT} {limits.PARSE_SECONDS} s")
     return tree

@@ -6,7 +6,6 @@ from brakeline.api.jobs import get
 from brakeline.pipeline.repos.reports.lookup import result_of
 from brakeline.pipeline.scan.formats import render
 from brakeline.pipeline.scan.ledger import fingerprints
-from brakeline.pipeline.scan.limits import MIB
 from brakeline.pipeline.scan.settings import scan_settings
 
 
@@ -30,7 +29,7 @@ def cache_status() -> dict[str, int]:
     return {
         "entries": usage.entries,
         "bytes": usage.bytes,
-        "limit_bytes": scan_settings().scan_cache_mb * MIB,
+        "limit_bytes": scan_settings().scan_cache_bytes,
     }
 
 

@@ -91,7 +91,7 @@ def test_no_value_in_any_header_stops_a_worker(any_site):
         ping = envelope("", "t", {"method": "ping", "arguments": {}}, "")
         with Redis.from_url(any_site.settings["broker_url"]) as client:
             channel = f"/{client.get_connection_kwargs()['db']}.brakeline.pidbox"
-            until(lambda: client.publish(channel, "[]"), "the worker to listen for commands")
+            until(lambda: client.publish(channel, "[]") == 1, "the worker to listen for commands")
             for changes in chance.sample(every, 200):
                 client.publish(channel, json.dumps(damaged(ping, changes)))
     until(lambda: runs("behind") or worker.status != "running")

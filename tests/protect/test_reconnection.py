@@ -47,7 +47,12 @@ def delivered_twice(shop, worker, key):
     until(lambda: not any(shop.app.control.inspect().reserved().values()))
 
 
-@pytest.mark.xfail(celery.VERSION < (5, 7), reason="the pool forgets a task that its process then runs")
+@pytest.mark.xfail(
+    celery.VERSION < (5, 7),
+    raises=AssertionError,
+    strict=True,
+    reason="the pool forgets a task that its process then runs",
+)
 def test_a_task_that_the_pool_drops_unstarted_runs_once(with_own_broker):
     shop, _, client = with_own_broker(**SHORT_VISIBILITY)
     worker = shop.start_worker("--concurrency=1")

@@ -113,10 +113,10 @@ def test_a_broken_repository_inside_another_is_not_answered_for_by_that_one(modu
 @pytest.mark.parametrize("asked", ["--base=main", "--job=none"])
 @pytest.mark.parametrize("linked", [False, True])
 def test_a_review_uses_a_committed_dot_env_only_as_the_base_has_it(module_site, git_repo, linked, asked):
-    folder, name = git_repo.path / "app", "shared.env" if linked else "app/.env"
+    folder, name = git_repo.path / "app", "common.env" if linked else "app/.env"
     folder.mkdir()
     if linked:
-        (folder / ".env").symlink_to("../shared.env")
+        (folder / ".env").symlink_to("../common.env")
     branch(git_repo, {name: TRAP}, {"a.txt": "a"})
     assert "MODE is cluster" in module_site.cli("review", asked, cwd=folder, code=2).stderr
     git_repo.commit({name: f"{TRAP}BRAKELINE_MODELS=mine\n"})

@@ -7,7 +7,7 @@ import pytest
 import brakeline
 from brakeline.pipeline.review import batches, duplication
 from tests.pipeline.review.driving import branch, change_of
-from tests.pipeline.scan.samples import BY_LANGUAGE, FETCH, TOTALS
+from tests.pipeline.scan.samples import BY_LANGUAGE, EDITED, FETCH, TOTALS
 
 pytestmark = pytest.mark.usefixtures("module_site")
 
@@ -29,7 +29,7 @@ def found(repo, before, after):
     [
         TOTALS,
         TOTALS.replace("order", "item").replace("result", "sums"),
-        TOTALS.replace("    ranked =", "    check(result)\n    ranked ="),
+        EDITED,
         TOTALS.replace(".amount", ".value").replace(".paid", ".done").replace(".customer", ".owner"),
         TOTALS.replace("\n", "\r\n"),
     ],
@@ -47,9 +47,6 @@ def test_a_copy_says_how_it_differs(git_repo):
         branch(git_repo, {"a.py": TOTALS}, {"b.py": TOTALS.replace("> 100", ">= 100")})
     ).findings
     assert "`>=` here for `>`" in finding.body
-
-
-EDITED = TOTALS.replace("    ranked =", "    check(result)\n    ranked =")
 
 
 @pytest.mark.parametrize(

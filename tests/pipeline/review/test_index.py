@@ -10,11 +10,9 @@ from brakeline.pipeline.scan.api.scans import clear_cache
 from brakeline.pipeline.scan.matching import Criteria
 from tests.pipeline.review.driving import branch, change_of
 from tests.pipeline.scan import random_edits
-from tests.pipeline.scan.samples import BY_LANGUAGE, FETCH, TOTALS, corpus, plan_for
+from tests.pipeline.scan.samples import BY_LANGUAGE, EDITED, FETCH, TOTALS, corpus, plan_for
 
-NEAR = TOTALS.replace("    ranked =", "    check(result)\n    ranked =").replace(
-    "    fee", "    seen(order); fee"
-)
+NEAR = EDITED.replace("    fee", "    seen(order); fee")
 
 
 def near(folder, path, min_tokens=50):

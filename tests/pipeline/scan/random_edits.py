@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from tests.pipeline.scan.samples import FETCH, TOTALS, renamed
+from tests.pipeline.scan.samples import EDITED, FETCH, TOTALS, renamed
 
 PATHS = ["a.py", "b.py", "lib/c.py", "m.py", "tests/test_d.py", "z.py"]
 _LOOSE = "".join(line[4:] for line in TOTALS.splitlines(True)[1:-1])
@@ -13,7 +13,7 @@ PIECES = [
     TOTALS + FETCH,
     renamed(TOTALS, order="item", totals="sums"),
     TOTALS.replace(".amount", ".value").replace(".paid", ".done"),
-    TOTALS.replace("    ranked =", "    check(result)\n    ranked ="),
+    EDITED,
     FETCH.replace("404", "410").replace("            continue\n", ""),
     FETCH.replace("session.get", "pool.fetch").replace('print("failed", error)', "pause(attempts * 2)"),
     # Each of these two is compared with the function that it starts as, and found unlike it.

@@ -25,6 +25,8 @@ def totals(orders, rate):
     return ranked
 """
 
+EDITED = TOTALS.replace("    ranked =", "    check(result)\n    ranked =")
+
 FETCH = """\
 def fetch(session, url, attempts):
     while attempts:

@@ -10,7 +10,7 @@ from brakeline.pipeline.scan.api.scans import cache_status, clear_cache
 from brakeline.pipeline.scan.findings import findings
 from brakeline.testing.repos import GitRepo
 from tests.pipeline.scan import random_edits
-from tests.pipeline.scan.samples import FETCH, TOTALS, find, places, plan_for, scan
+from tests.pipeline.scan.samples import EDITED, FETCH, TOTALS, find, places, plan_for, scan
 
 OPTIONS = [
     {"min_tokens": 15, "min_lines": 1},
@@ -48,8 +48,7 @@ def test_a_rescan_after_random_edits_equals_a_cold_scan(site, tmp_path_factory, 
 def test_a_rescan_compares_only_the_code_that_shares_something_with_a_changed_file(
     site, tmp_path, monkeypatch
 ):
-    edited = TOTALS.replace("    ranked =", "    check(result)\n    ranked =")
-    files = {"a.py": TOTALS, "b.py": TOTALS, "m.py": edited, "z.py": FETCH, "lib/c.py": FETCH}
+    files = {"a.py": TOTALS, "b.py": TOTALS, "m.py": EDITED, "z.py": FETCH, "lib/c.py": FETCH}
     random_edits.write(tmp_path, files)
     scan(tmp_path)
     paths, pairs, kind, each = set(), [], matching._Search._kind, near._Judge.each
